@@ -1,0 +1,6 @@
+"""High-specificity radiograph classifiers for MONAI.
+
+Import the subpackage you need; this module imports none, so that `monai_reshape.stats` starts without torch.
+"""
+
+__version__ = "0.1.0"
