@@ -1,0 +1,5 @@
+"""MONAI transforms for radiographs."""
+
+from monai_reshape.transforms.load import LoadRadiograph, LoadRadiographd
+
+__all__ = ["LoadRadiograph", "LoadRadiographd"]
