@@ -1,0 +1,9 @@
+"""Tables as people save them, and the list of labelled images that a training run starts from."""
+
+from monai_reshape.tables.columns import find_column, parse_binary, parse_numbers
+from monai_reshape.tables.folders import list_files
+from monai_reshape.tables.reading import read_table
+from monai_reshape.tables.workbooks import sheet_names
+from monai_reshape.tables.writing import write_table
+
+__all__ = ["find_column", "list_files", "parse_binary", "parse_numbers", "read_table", "sheet_names", "write_table"]

@@ -1,0 +1,56 @@
+"""What the text of one cell or header means."""
+
+import re
+import unicodedata
+
+NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "\\n", "-", "\u2013", "\u2014", "."})
+YES = frozenset({"yes", "y", "true", "t", "positive", "pos", "present", "wahr", "vrai", "verdadero", "ja", "oui"})
+NO = frozenset({"no", "n", "false", "f", "negative", "neg", "absent", "falsch", "faux", "falso", "nein", "non"})
+
+_BLANKS = "".join(char for char in map(chr, range(0x3001)) if char.isspace()) + "\ufeff\u200b\u200e\u200f"
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
+_FILLER = re.compile(r"[\s_]+")
+
+
+def fold(text: str) -> str:
+    """Return `text` without letter case, blanks and underscores, for comparing names.
+
+    >>> fold(" Pleural_Effusion") == fold("pleural effusion")
+    True
+    """
+    return _FILLER.sub("", unicodedata.normalize("NFKC", text).casefold())
+
+
+def is_missing(text: str) -> bool:
+    """Say whether a cell is empty, or holds what R, pandas or a spreadsheet write for an empty one."""
+    return text.casefold() in MISSING or text in ("#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NULL!", "#NUM!")
+
+
+def as_number(text: str) -> float | None:
+    """Return the number in a cell, with a point or a comma as its decimal mark, or None."""
+    text = text.replace("\u2212", "-")
+    return float(text.replace(",", ".")) if NUMBER.fullmatch(text) else None
+
+
+def as_binary(text: str) -> bool | None:
+    """Return True for 1, 1.0, yes, TRUE and the like, False for their opposites, and None for anything else."""
+    word, number = text.casefold(), as_number(text)
+    if word in YES or number == 1:
+        return True
+    return False if word in NO or number == 0 else None
+
+
+def escape_cell(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not NUMBER.fullmatch(text) else text
+
+
+def clean_cell(text: str) -> str:
+    """Strip blanks, and undo `escape_cell` and the ``="007"`` with which exports protect leading zeros."""
+    text = text.strip(_BLANKS)
+    if text.startswith("'") and _FORMULA.match(text):
+        return text[1:].lstrip()
+    if text.startswith('="') and text.endswith('"') and text.count('"') == 2:
+        return text[2:-1].strip()
+    return text

@@ -1,0 +1,112 @@
+"""Finding a column by name, and reading it as yes/no or as numbers."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from monai_reshape.errors import InputError, did_you_mean, listing
+from monai_reshape.tables.cells import as_binary, as_number, fold, is_missing
+
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+
+
+def source_of(frame: pd.DataFrame) -> str:
+    """Return the name of the file that `frame` came from."""
+    return str(frame.attrs.get("source", "the table"))
+
+
+def rows_of(frame: pd.DataFrame, chosen: Sequence[bool] | np.ndarray) -> str:
+    """Return ``"labels.csv, rows 3, 8"``, the start of a message about the chosen rows."""
+    rows = list(dict.fromkeys(frame.index[np.asarray(chosen)]))
+    return f"{source_of(frame)}, {'row' if len(rows) == 1 else 'rows'} {listing(rows)}"
+
+
+def columns_named(frame: pd.DataFrame, names: Iterable[str]) -> list[str]:
+    """Return the headers that are among `names`, ignoring case, blanks and underscores."""
+    wanted = {fold(name) for name in names}
+    return [column for column in frame.columns if fold(column) in wanted]
+
+
+def find_column(
+    frame: pd.DataFrame,
+    names: Sequence[str],
+    given: str | None = None,
+    option: str | None = None,
+    required: bool = True,
+) -> str | None:
+    """Return the header that the user chose, or else the one header among the usual names.
+
+    Args:
+        frame: A table from `read_table`.
+        names: The usual names. Case, blanks and underscores do not count.
+        given: The user's choice, which must exist.
+        option: The option that sets `given`, as messages should spell it.
+        required: Whether finding none of `names` is an error; otherwise the result is None.
+
+    Raises:
+        InputError: The column is missing, or several that differ in content fit.
+
+    Example:
+        >>> find_column(pd.DataFrame(columns=["Patient ID", "Score"]), ["patient", "patient_id"])
+        'Patient ID'
+    """
+    wanted = list(names) if given is None else [str(given)]
+    found = columns_named(frame, wanted)
+    if any(not frame[column].equals(frame[found[0]]) for column in found[1:]):
+        mend = f"choose one with {option}" if option and len(set(map(fold, found))) > 1 else "rename all but one"
+        raise InputError(f"{source_of(frame)}: the columns {listing(found)} could each be {wanted[0]!r}; {mend}")
+    if found:
+        return found[0]
+    if given is None and not required:
+        return None
+    start, present = f"{source_of(frame)} has no column {wanted[0]!r}", listing(list(frame.columns))
+    if given is not None:
+        hint = did_you_mean(wanted[0], frame.columns)
+        raise InputError(f"{start}{f' ({option})' if option else ''}; its columns are {present}{hint}")
+    mend = f"name the right one with {option}" if option else f"call the right one {wanted[0]!r}"
+    raise InputError(f"{start}; its columns are {present}; {mend}")
+
+
+def parse_binary(frame: pd.DataFrame, column: str) -> np.ndarray:
+    """Return a column of 1/0, 1.0/0.0, yes/no, true/false or positive/negative as booleans.
+
+    Raises:
+        InputError: A cell is empty or holds anything else.
+    """
+    codes, texts = pd.factorize(frame[column])
+    values = [as_binary(text) for text in texts]
+    _refuse(frame, column, np.array([value is None for value in values], dtype=bool)[codes], "1 or 0 (or yes or no)")
+    return np.array(values, dtype=bool)[codes]
+
+
+def parse_numbers(frame: pd.DataFrame, column: str, allow_empty: bool = False) -> np.ndarray:
+    """Return a column as float64, exactly as written. Decimal commas are read, thousands separators are not.
+
+    Args:
+        frame: A table from `read_table`.
+        column: Its header.
+        allow_empty: Whether an empty cell (or NA, NaN, null) gives NaN instead of an error.
+
+    Raises:
+        InputError: A cell is no finite number, or is one like ``1,234`` whose mark the table does not explain.
+    """
+    texts = frame[column].tolist()
+    values = np.array([as_number(text) for text in texts], dtype=np.float64)
+    wrong = ~np.isfinite(values)
+    if allow_empty:
+        wrong[wrong] = [not is_missing(texts[at]) for at in np.flatnonzero(wrong)]
+    _refuse(frame, column, wrong, "a finite number, without unit or thousands separator")
+    if any("," in text for text in texts):
+        doubtful = np.array([bool(_MAYBE_THOUSANDS.fullmatch(text)) for text in texts])
+        proven = any("," in text and not doubt for text, doubt in zip(texts, doubtful, strict=True))
+        if any("." in text for text in texts) or not (proven or frame.attrs.get("separator") == ";"):
+            _refuse(frame, column, doubtful, "a number with one kind of decimal mark and no thousands separator")
+    return values
+
+
+def _refuse(frame: pd.DataFrame, column: str, wrong: np.ndarray, expected: str) -> None:
+    if wrong.any():
+        found = [repr(text[:40]) if text else "an empty cell" for text in frame[column][wrong].unique()[:3]]
+        raise InputError(f"{rows_of(frame, wrong)}: {column!r} must be {expected}, but has {', '.join(found)}")

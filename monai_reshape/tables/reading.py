@@ -1,0 +1,155 @@
+"""Reading a table as people save it: CSV with any separator, gzipped or not, or a sheet of a workbook."""
+
+import csv
+import gzip
+import re
+import zlib
+from collections.abc import Sequence
+from itertools import groupby, islice, zip_longest
+from pathlib import Path
+from statistics import median_low
+
+import numpy as np
+import pandas as pd
+
+from monai_reshape.errors import InputError, listing
+from monai_reshape.tables.cells import NUMBER, clean_cell
+from monai_reshape.tables.workbooks import WORKBOOK_SUFFIXES, read_sheet
+
+SEPARATORS = "\t;|,"  # a tie goes to the earlier one: commas also turn up inside cells
+SAMPLE_ROWS = 200
+MAX_CHARACTERS = 2**30
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+
+
+def read_table(path: str | Path, sheet: str | None = None) -> pd.DataFrame:
+    """Read a CSV, TSV, gzipped CSV or xlsx file as text.
+
+    The separator is found from the content. Titles above the header, empty rows and repeats of the header are passed
+    over. No cell is converted, so ids keep their leading zeros.
+
+    Args:
+        path: The file. Text must be UTF-8, with or without a byte-order mark.
+        sheet: The sheet of a workbook, in any letter case. Needed only when several sheets hold a table.
+
+    Returns:
+        A frame of stripped strings (``""`` for an empty cell). Its index is the row number that a spreadsheet shows,
+        and ``attrs["source"]`` names the file.
+
+    Raises:
+        InputError: The file is missing, damaged or empty, or a row has more cells than the header.
+    """
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"{path} is a folder, not a table" if path.is_dir() else f"{path} does not exist")
+    if path.suffix.lower() in (".xls", ".ods", ".numbers", ".parquet", ".zip"):
+        raise InputError(f"{path}: {path.suffix} files are not read; save the table as CSV or xlsx")
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        rows, separator = read_sheet(path, sheet), ""
+    else:
+        rows, separator = _read_delimited(path)
+    source = f"{path} (sheet {sheet})" if sheet and not separator else str(path)
+    frame = _frame(rows, source, separator)
+    frame.attrs.update(source=source, separator=separator)
+    return frame
+
+
+def read_text(path: Path) -> str:
+    """Return the text of a UTF-8 file, which may be gzipped."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+            text = file.read(MAX_CHARACTERS + 1)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel: 'CSV UTF-8' or xlsx)") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"{path} holds more than {MAX_CHARACTERS:,} characters; keep only the columns you need")
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel: 'CSV UTF-8' or xlsx)")
+    return text
+
+
+def _read_delimited(path: Path) -> tuple[list[list[str]], str]:
+    lines = _LINE.findall(read_text(path))
+    csv.field_size_limit(MAX_CHARACTERS)  # a run-length mask outgrows the default
+    if lines and (stated := re.match(r'"?sep=(.)"?\W*$', lines[0], re.IGNORECASE)):
+        separator, lines[0] = stated[1], "\n"
+    else:
+        separator = _find_separator(lines)
+    rows: list[list[str]] = []
+    try:
+        # Strict, because an unclosed quote would otherwise swallow the rows below it.
+        for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
+            rows.append(row)
+    except csv.Error:
+        raise InputError(
+            f'{path}, row {len(rows) + 1}: a quoted cell is not closed before the next separator; mend the " there'
+        ) from None
+    return rows, separator
+
+
+def _find_separator(lines: Sequence[str]) -> str:
+    """Return the separator that splits the longest unbroken run of rows; decimal commas do not split the header."""
+    sample = list(islice((line for line in lines if line.strip()), SAMPLE_ROWS))
+
+    def longest_run(separator: str) -> int:
+        splits = (len(row) > 1 for row in csv.reader(sample, delimiter=separator, skipinitialspace=True))
+        return max((len(list(run)) for split, run in groupby(splits) if split), default=0)
+
+    best = max(SEPARATORS, key=longest_run)
+    if longest_run(best):
+        return best
+    widths = {len(line.split()) for line in sample}
+    return " " if len(widths) == 1 and widths != {1} else ","
+
+
+def _find_header(rows: Sequence[Sequence[str]]) -> int:
+    """Return the position of the first row that spans the table; titles and export details stop short of that."""
+    filled = ((at, [i for i, cell in enumerate(row) if clean_cell(cell)]) for at, row in enumerate(rows))
+    sample = list(islice(((at, cells) for at, cells in filled if cells), SAMPLE_ROWS))
+    wide = [(at, cells) for at, cells in sample if len(cells) > 1]
+    if not wide:
+        return sample[0][0] if sample else -1
+    reach = median_low([cells[-1] for _, cells in wide[len(wide) // 2 :]])
+    for at, cells in wide:
+        if any(NUMBER.fullmatch(rows[at][i].strip()) for i in cells) and cells[-1] >= reach:
+            break
+        if cells[-1] >= reach and not rows[at][0].startswith("# "):
+            return at
+    return wide[0][0]
+
+
+def _frame(rows: list[list[str]], source: str, separator: str) -> pd.DataFrame:
+    at = _find_header(rows)
+    if at < 0:
+        raise InputError(f"{source} is empty")
+    header = [" ".join(clean_cell(name).split()) for name in rows[at]]
+    body = rows[at + 1 :]
+    numbers = np.arange(len(body)) + at + 2
+    columns = [_cleaned(cells) for cells in zip_longest(*body, fillvalue="")]
+    columns += [np.full(len(body), "", dtype=object)] * (len(header) - len(columns))
+
+    overlong = sorted({int(row) for cells in columns[len(header) :] for row in numbers[cells != ""]})
+    if overlong and separator:
+        raise InputError(
+            f"{source}, row {listing(overlong)}: more cells than the {len(header)} of the header in row {at + 1}; "
+            f"put quotes around a value that holds {separator!r}, or give every column a name"
+        )
+    named: dict[str, np.ndarray] = {}
+    is_empty, is_header = np.ones(len(body), dtype=bool), np.ones(len(body), dtype=bool)
+    for position, (name, cells) in enumerate(zip_longest(header, columns, fillvalue=""), start=1):
+        is_empty &= cells == ""
+        is_header &= cells == name
+        if name or np.any(cells != ""):
+            name = name or f"column {position}"
+            while name in named:
+                name += "_"  # folds to the same name, so `find_column` reports the clash if the column is needed
+            named[name] = np.asarray(cells)
+    return pd.DataFrame(named, index=numbers, dtype=object)[~(is_empty | is_header)].copy()
+
+
+def _cleaned(cells: Sequence[str]) -> np.ndarray:
+    cleaned = {cell: clean_cell(cell) for cell in set(cells)}
+    return np.array([cleaned[cell] for cell in cells], dtype=object)

@@ -1,0 +1,29 @@
+"""Writing a table that `read_table` gives back unchanged and that is safe to open in a spreadsheet."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from monai_reshape.files import atomic_path
+from monai_reshape.tables.cells import escape_cell
+
+
+def write_table(path: str | Path, frame: pd.DataFrame) -> None:
+    """Write `frame` as UTF-8 CSV, atomically and without its index.
+
+    Booleans become 1 and 0, floats keep every bit, and a missing value is an empty cell. Text that a spreadsheet would
+    run as a formula gets a leading apostrophe, which `read_table` takes off again.
+    """
+    safe = pd.DataFrame({escape_cell(str(name)): _writable(frame[name]) for name in frame.columns})
+    with atomic_path(path) as partial:
+        safe.to_csv(partial, index=False, lineterminator="\n", compression=None)
+
+
+def _writable(column: pd.Series) -> pd.Series:
+    if pd.api.types.is_bool_dtype(column):
+        return column.astype("Int8")
+    if pd.api.types.is_float_dtype(column):
+        return column.astype("float64")  # the shortest text of a float32 reads back as another float64
+    if pd.api.types.is_integer_dtype(column):
+        return column
+    return column.astype(object).map(lambda cell: escape_cell(str(cell)), na_action="ignore")
