@@ -1,0 +1,154 @@
+"""DeLong's intervals and tests for the AUC, with Obuchowski's (1997) extension to several images a patient."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from monai_reshape.errors import InputError, check_rate
+from monai_reshape.stats.counting import doubled_wins
+from monai_reshape.stats.inputs import as_cases, as_groups
+
+Alternative = Literal["two-sided", "greater", "less"]
+
+
+@dataclass(frozen=True)
+class AucInterval:
+    """An AUC, its variance, and its normal interval cut off at 0 and 1."""
+
+    auc: float
+    variance: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class DeLongTest:
+    """A test of `difference`, the first AUC minus the second. `df` is infinite for the normal distribution."""
+
+    difference: float
+    low: float
+    high: float
+    statistic: float
+    df: float
+    p_value: float
+    first: AucInterval
+    second: AucInterval
+    covariance: float
+
+
+def placements(negative_scores: np.ndarray, positive_scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return, in the order given, each negative's and each positive's share of well-ranked pairs (V01 and V10).
+
+    Each has the AUC as its mean. Infinite scores are allowed, and equal infinities tie.
+    """
+    orders = [np.argsort(scores) for scores in (negative_scores, positive_scores)]
+    negatives, positives = negative_scores[orders[0]], positive_scores[orders[1]]
+    of_negatives, of_positives = np.empty(len(negatives)), np.empty(len(positives))
+    of_negatives[orders[0]] = 1 - doubled_wins(positives, negatives) / (2 * len(positives))
+    of_positives[orders[1]] = doubled_wins(negatives, positives) / (2 * len(negatives))
+    return of_negatives, of_positives
+
+
+def _influence(scores: ArrayLike, labels: ArrayLike, groups: ArrayLike | None) -> tuple[float, np.ndarray]:
+    """The AUC, and one term a patient: the terms' sum of squares is its variance, and of products a covariance."""
+    scores, labels = as_cases(scores, labels)
+    classes = (~labels, labels)
+    parts = placements(*(scores.compress(members) for members in classes))
+    auc = float(parts[1].mean())
+    patients = None if groups is None else as_groups(groups, len(scores))
+    terms = []
+    for name, part, members in zip(("negative", "positive"), parts, classes, strict=True):
+        units = len(part) if patients is None else np.count_nonzero(np.bincount(patients[members]))
+        if units < 2:
+            raise InputError(f"a variance needs at least 2 {name} patients, got {units}")
+        part -= auc
+        part *= math.sqrt(units / (units - 1)) / len(part)
+        terms.append(part if patients is None else np.bincount(patients[members], part, patients.max() + 1))
+    return auc, np.concatenate(terms) if patients is None else terms[0] + terms[1]
+
+
+def _interval(auc: float, terms: np.ndarray, confidence: float) -> AucInterval:
+    variance = float(terms @ terms)
+    margin = float(special.ndtri((1 + check_rate("confidence", confidence)) / 2)) * math.sqrt(variance)
+    return AucInterval(auc, variance, max(auc - margin, 0.0), min(auc + margin, 1.0))
+
+
+def delong_interval(
+    scores: ArrayLike, labels: ArrayLike, groups: ArrayLike | None = None, confidence: float = 0.95
+) -> AucInterval:
+    """Return the AUC with DeLong's variance and interval. `groups` gives each case's patient.
+
+    Example:
+        >>> result = delong_interval([1, 2, 4, 3, 5, 6], [0, 0, 0, 1, 1, 1])
+        >>> round(result.auc, 3), round(result.low, 3), result.high
+        (0.889, 0.581, 1.0)
+    """
+    return _interval(*_influence(scores, labels, groups), confidence)
+
+
+def delong_test(
+    scores_a: ArrayLike,
+    scores_b: ArrayLike,
+    labels: ArrayLike,
+    groups: ArrayLike | None = None,
+    confidence: float = 0.95,
+    alternative: Alternative = "two-sided",
+) -> DeLongTest:
+    """Test whether two models' AUCs differ on the same cases.
+
+    Args:
+        scores_a: The first model's scores.
+        scores_b: The second model's, for the same cases in the same order.
+        labels: 1 for a positive case, 0 for a negative one.
+        groups: Each case's patient, where a patient has several images.
+        confidence: Of the intervals, which are always two-sided.
+        alternative: "greater" tests whether the first AUC is the higher one.
+    """
+    (auc_a, terms_a), (auc_b, terms_b) = (_influence(scores, labels, groups) for scores in (scores_a, scores_b))
+    first, second = _interval(auc_a, terms_a, confidence), _interval(auc_b, terms_b, confidence)
+    covariance = float(terms_a @ terms_b)
+    terms_a -= terms_b  # var + var - 2 cov would lose its digits for models that nearly agree
+    return _test(first, second, covariance, float(terms_a @ terms_a), math.inf, confidence, alternative)
+
+
+def delong_test_unpaired(
+    scores_a: ArrayLike,
+    labels_a: ArrayLike,
+    scores_b: ArrayLike,
+    labels_b: ArrayLike,
+    groups_a: ArrayLike | None = None,
+    groups_b: ArrayLike | None = None,
+    confidence: float = 0.95,
+    alternative: Alternative = "two-sided",
+) -> DeLongTest:
+    """Test whether the AUCs on two separate sets of patients differ, by Welch's t as pROC does. See `delong_test`."""
+    samples = _influence(scores_a, labels_a, groups_a), _influence(scores_b, labels_b, groups_b)
+    first, second = (_interval(auc, terms, confidence) for auc, terms in samples)
+    variance = first.variance + second.variance
+    spread = first.variance**2 / (len(samples[0][1]) - 1) + second.variance**2 / (len(samples[1][1]) - 1)
+    return _test(first, second, 0.0, variance, variance**2 / spread if spread else math.inf, confidence, alternative)
+
+
+def _test(
+    first: AucInterval,
+    second: AucInterval,
+    covariance: float,
+    variance: float,
+    df: float,
+    confidence: float,
+    alternative: Alternative,
+) -> DeLongTest:
+    difference, error = first.auc - second.auc, math.sqrt(variance)
+    without_spread = math.copysign(math.inf, difference) if difference else 0.0
+    statistic = difference / error if error else without_spread
+    less, greater = float(special.stdtr(df, statistic)), float(special.stdtr(df, -statistic))
+    p_values = {"two-sided": 2 * min(less, greater), "greater": greater, "less": less}
+    if alternative not in p_values:
+        raise InputError(f"alternative must be one of {', '.join(p_values)}, got {alternative!r}")
+    margin = float(special.stdtrit(df, (1 + confidence) / 2)) * error
+    low, high = difference - margin, difference + margin
+    return DeLongTest(difference, low, high, statistic, df, p_values[alternative], first, second, covariance)
