@@ -1,0 +1,229 @@
+import io
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from monai.data import MetaTensor
+
+from monai_reshape.errors import InputError
+from monai_reshape.losses import AUCReshapingLoss
+from tests.ranks import run_on_ranks
+
+FORMS = ["logit", "probability"]
+SOURCES = ["memory", "batch", "validation"]
+
+
+def is_missed(score, negatives, specificity):
+    """By definition: a threshold low enough to catch this score would fall short of the specificity."""
+    return bool(negatives) and Fraction(sum(n < score for n in negatives), len(negatives)) < Fraction(str(specificity))
+
+
+def literal_losses(scores, labels, negatives, specificities, boosts):
+    losses = []
+    for score, label in zip(scores, labels, strict=True):
+        boost = sum(b for s, b in zip(specificities, boosts, strict=True) if is_missed(score, negatives, s))
+        losses.append(math.log1p(math.exp(boost - score if label else score)))
+    return losses
+
+
+def random_batch(seed, size=64, columns=()):
+    generator = torch.Generator().manual_seed(seed)
+    logits = torch.randn(size, *columns, generator=generator) * 2
+    return logits, (torch.rand(size, *columns, generator=generator) < 0.4).float()
+
+
+tied_cases = st.lists(st.tuples(st.integers(-6, 6).map(lambda n: n / 2), st.booleans()), min_size=1, max_size=30)
+
+
+@given(st.lists(tied_cases, min_size=1, max_size=4), st.sampled_from(["memory", "batch"]))
+def test_equals_a_literal_count(batches, source):
+    levels, boosts = (0.5, 0.8, 0.9), (0.4, 0.2, 0.1)
+    loss = AUCReshapingLoss(levels, boosts, threshold_source=source, memory_size=10, reduction="none")
+    negatives = []
+    for batch in batches:
+        scores, labels = zip(*batch, strict=True)
+        new = [score for score, label in batch if not label]
+        negatives = new if source == "batch" else (new + negatives)[:10]
+        expected = literal_losses(scores, labels, negatives, levels, boosts)
+        assert loss(torch.tensor(scores), torch.tensor(labels)).tolist() == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("adaptive", [False, True])
+def test_boost_zero_is_cross_entropy(form, adaptive):
+    def same(options, logits, target, reference):
+        logits = logits.clone().requires_grad_()
+        ours, theirs = AUCReshapingLoss(boosts=0, form=form, adaptive=adaptive, **options)(logits, target), reference
+        torch.testing.assert_close(ours, theirs(logits))
+        torch.testing.assert_close(torch.autograd.grad(ours, logits), torch.autograd.grad(theirs(logits), logits))
+
+    wide, many = random_batch(0, columns=(3,))
+    one, classes, weights = many[:, 0], torch.arange(64) % 3, torch.tensor([1.0, 3.0, 0.5])
+    same({}, wide[:, 0], one, lambda z: F.binary_cross_entropy_with_logits(z, one))
+    same({}, wide[:, :1], one.long(), lambda z: F.binary_cross_entropy_with_logits(z[:, 0], one))
+    same({"class_weights": weights[:2]}, wide[:, :2], one, lambda z: F.cross_entropy(z, one.long(), weights[:2]))
+    multilabel = {"task": "multilabel", "num_labels": 3, "pos_weight": weights}
+    same(multilabel, wide, many, lambda z: F.binary_cross_entropy_with_logits(z, many, pos_weight=weights))
+    multiclass = {"task": "multiclass", "critical_classes": 2, "class_weights": weights}
+    same(multiclass, wide, classes, lambda z: F.cross_entropy(z, classes, weights))
+
+
+def test_probability_form_is_equation_one_where_that_is_defined():
+    p = torch.tensor([0.9, 0.23, 0.5, 0.95], dtype=torch.float64)
+    losses = AUCReshapingLoss(0.95, 0.2, form="probability", reduction="none")(p.logit(), torch.tensor([0, 1, 1, 1]))
+    assert losses.tolist() == pytest.approx([-math.log(q) for q in (0.1, 0.03, 0.3, 0.95)], rel=1e-6)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("boost", [0.2, 1.0])
+def test_a_worse_miss_never_gets_a_smaller_gradient(form, boost):
+    logits = torch.cat([torch.linspace(-40, 3, 500), torch.tensor([4.0])]).double().requires_grad_()
+    losses = AUCReshapingLoss(0.95, boost, form=form, reduction="none")(logits, torch.arange(501) < 500)
+    pull = -torch.autograd.grad(losses.sum(), logits)[0][:500]
+    assert (pull > 0).all()
+    assert (pull.diff() <= 1e-9).all()
+    assert (losses[:500].diff() < 0).all()
+
+
+def test_each_label_is_reshaped_on_its_own():
+    together = AUCReshapingLoss(task="multilabel", num_labels=3, adaptive=True, reduction="none")
+    apart = [AUCReshapingLoss(adaptive=True, reduction="none") for _ in range(3)]
+    for seed in range(3):
+        logits, target = random_batch(seed, columns=(3,))
+        expected = torch.stack([loss(logits[:, n], target[:, n]) for n, loss in enumerate(apart)], dim=1)
+        torch.testing.assert_close(together(logits, target), expected)
+
+
+@pytest.mark.parametrize("critical", [[3], [2, 3]])
+def test_multiclass_is_cross_entropy_of_a_softmax_with_lowered_critical_logits(critical):
+    logits, target = random_batch(0, columns=(4,))[0].double(), torch.arange(64) % 4
+    share = logits.softmax(1)[:, critical].sum(1).tolist()
+    negatives = [p for p, c in zip(share, target.tolist(), strict=True) if c not in critical]
+    lowered = logits.clone()
+    for row, c in enumerate(target.tolist()):
+        if c in critical and is_missed(share[row], negatives, 0.9):
+            lowered[row, critical] -= 0.5
+    assert not torch.equal(lowered, logits)
+    loss = AUCReshapingLoss(0.9, 0.5, task="multiclass", critical_classes=critical, class_weights=[1, 2, 3, 4])
+    torch.testing.assert_close(loss(logits, target), F.cross_entropy(lowered, target, torch.arange(1.0, 5).double()))
+
+
+def test_adaptive_boost_is_a_moving_average_of_the_distance():
+    loss = AUCReshapingLoss(0.95, 1.0, adaptive=True, momentum=0.5, threshold_source="batch", reduction="none")
+    first = loss(torch.tensor([0.0, -1.0, -3.0]), torch.tensor([0, 1, 1]))
+    assert first[1].item() == pytest.approx(math.log1p(math.exp(1 + 2)))
+    loss(torch.tensor([0.0, 5.0]), torch.tensor([0, 1]))
+    later = loss(torch.tensor([0.0, -6.0]), torch.tensor([0, 1]))
+    assert later[1].item() == pytest.approx(math.log1p(math.exp(6 + (0.5 * 4 + 6) / (0.5 * 2 + 1))))
+
+
+def test_validation_thresholds_hold_until_set_again():
+    loss = AUCReshapingLoss(0.9, 1.0, threshold_source="validation", memory_size=4, reduction="none")
+    logits, target = torch.tensor([50.0, 17.0, 17.5]), torch.tensor([0, 1, 1])
+    loss(logits, target)
+    assert loss.last_boosted == 0
+    loss.set_thresholds(torch.arange(20.0), torch.zeros(20))
+    loss(logits, target)
+    assert (loss.last_boosted, loss.last_positives) == (1, 2)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_finite_on_awkward_batches(form, source, dtype):
+    loss = AUCReshapingLoss(boosts=1.0, form=form, adaptive=True, threshold_source=source, class_weights=(1, 5))
+    for scores, labels in [([1.0], [1]), ([0.0], [0]), ([3, -3], [1, 1]), ([6e4, -6e4, 6e4, -6e4], [0, 0, 1, 1])] * 2:
+        logits = torch.tensor(scores, dtype=dtype, requires_grad=True)
+        value = loss(logits, torch.tensor(labels))
+        value.backward()
+        assert value.isfinite()
+        assert logits.grad.isfinite().all()
+    assert logits.grad[-1] < 0
+
+
+def test_an_overflowed_step_does_not_poison_the_next():
+    loss = AUCReshapingLoss(adaptive=True)
+    loss(torch.tensor([math.nan, math.inf, 0.0, -math.inf]), torch.tensor([0, 0, 0, 1]))
+    assert loss(*random_batch(0)).isfinite()
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_gradient_matches_finite_differences(form):
+    loss = AUCReshapingLoss(form=form, adaptive=True)
+    loss(*random_batch(0))
+    logits, target = random_batch(1, size=16)
+    assert torch.autograd.gradcheck(lambda z: loss.eval()(z, target), logits.double().requires_grad_())
+
+
+def test_state_survives_a_safe_load_and_eval_leaves_it_alone():
+    loss, restored, file = AUCReshapingLoss(adaptive=True), AUCReshapingLoss(adaptive=True), io.BytesIO()
+    logits, target = random_batch(0)
+    loss(MetaTensor(logits, meta={"filename_or_obj": "jane_doe.dcm"}), MetaTensor(target))
+    torch.save(loss.state_dict(), file)
+    assert b"jane_doe" not in file.getvalue()
+    restored.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+    loss.eval()(*random_batch(1))
+    assert loss.train()(*random_batch(2)) == restored(*random_batch(2)) != AUCReshapingLoss()(*random_batch(2))
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("task", [{}, {"task": "multiclass", "critical_classes": 1}])
+def test_the_step_reads_no_value_on_the_host(source, task):
+    # Meta tensors have no values, so any read of one, or any shape that depends on one, raises.
+    loss = AUCReshapingLoss(form="probability", adaptive=True, threshold_source=source, class_weights=(1, 2), **task)
+    logits = torch.empty(8, 2, device="meta", requires_grad=True)
+    loss(logits, torch.empty(8, dtype=torch.long, device="meta")).backward()
+    assert logits.grad.shape == (8, 2)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_the_step_does_not_wait_for_the_gpu():
+    loss, (logits, target) = AUCReshapingLoss(adaptive=True).cuda(), random_batch(0)
+    on_gpu = logits.cuda().requires_grad_(), target.cuda()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        value = loss(*on_gpu)
+        value.backward()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    torch.testing.assert_close(value.cpu(), AUCReshapingLoss(adaptive=True)(logits, target))
+
+
+def shard_losses(rank):
+    loss = AUCReshapingLoss(adaptive=True, reduction="none")
+    shard = slice(0, 50) if rank == 0 else slice(50, None)
+    return [loss(*(part[shard] for part in random_batch(seed))).numpy() for seed in range(3)]
+
+
+def test_two_ranks_with_unequal_batches_equal_one_process():
+    loss = AUCReshapingLoss(adaptive=True, reduction="none")
+    for seed, shards in enumerate(zip(*run_on_ranks(shard_losses), strict=True)):
+        np.testing.assert_allclose(np.concatenate(shards), loss(*random_batch(seed)), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"specificities": 95}, "did you mean 0.95"),
+        ({"boosts": [0.1, 0.2]}, "1 boost or 4"),
+        ({"boosts": -1}, "at least 0"),
+        ({"task": "multiclass"}, "needs critical_classes"),
+        ({"class_weights": [1, 0]}, "above 0"),
+        ({"threshold_source": "epoch"}, "memory, batch, validation"),
+    ],
+)
+def test_wrong_arguments_are_named(options, message):
+    with pytest.raises(InputError, match=message):
+        AUCReshapingLoss(**options)
+
+
+def test_wrong_shapes_and_labels_are_refused():
+    with pytest.raises(InputError, match="multilabel"):
+        AUCReshapingLoss()(*random_batch(0, columns=(3,)))
+    with pytest.raises(RuntimeError, match="targets must lie"):
+        AUCReshapingLoss()(torch.zeros(2), torch.tensor([0, -1]))
