@@ -103,6 +103,12 @@ class Counts:
             self.true_positives[-1] - self.true_positives[::-1], self.false_positives[-1] - self.false_positives[::-1]
         )
 
+    def auc(self) -> np.ndarray:
+        """The area under the whole curve."""
+        x, y = self.false_positives, self.true_positives
+        twist = np.einsum("ij,ij->j", x[1:], y[:-1]) - np.einsum("ij,ij->j", x[:-1], y[1:])  # the shoelace formula
+        return 0.5 + twist / (2 * self.negatives * self.positives)
+
     def sensitivity_at(self, specificity: float, interpolate: bool = False) -> np.ndarray:
         """The best sensitivity that a threshold attains at `specificity` or more, or else the curve's height there."""
         row = self._last_row_meeting(specificity)

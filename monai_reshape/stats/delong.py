@@ -17,7 +17,7 @@ Alternative = Literal["two-sided", "greater", "less"]
 
 @dataclass(frozen=True)
 class AucInterval:
-    """An AUC, its variance, and its normal interval cut off at 0 and 1."""
+    """An AUC, its variance and its interval."""
 
     auc: float
     variance: float
@@ -71,23 +71,28 @@ def _influence(scores: ArrayLike, labels: ArrayLike, groups: ArrayLike | None) -
     return auc, np.concatenate(terms) if patients is None else terms[0] + terms[1]
 
 
-def _interval(auc: float, terms: np.ndarray, confidence: float) -> AucInterval:
+def _interval(auc: float, terms: np.ndarray, confidence: float, logit: bool = False) -> AucInterval:
     variance = float(terms @ terms)
     margin = float(special.ndtri((1 + check_rate("confidence", confidence)) / 2)) * math.sqrt(variance)
+    if logit and 0 < auc < 1:
+        low, high = special.expit(special.logit(auc) + np.array([-margin, margin]) / (auc * (1 - auc)))
+        return AucInterval(auc, variance, float(low), float(high))
     return AucInterval(auc, variance, max(auc - margin, 0.0), min(auc + margin, 1.0))
 
 
 def delong_interval(
-    scores: ArrayLike, labels: ArrayLike, groups: ArrayLike | None = None, confidence: float = 0.95
+    scores: ArrayLike, labels: ArrayLike, groups: ArrayLike | None = None, confidence: float = 0.95, logit: bool = False
 ) -> AucInterval:
     """Return the AUC with DeLong's variance and interval. `groups` gives each case's patient.
+
+    The interval is pROC's. With `logit` it is formed on the logit scale, which covers better on few cases and near 1.
 
     Example:
         >>> result = delong_interval([1, 2, 4, 3, 5, 6], [0, 0, 0, 1, 1, 1])
         >>> round(result.auc, 3), round(result.low, 3), result.high
         (0.889, 0.581, 1.0)
     """
-    return _interval(*_influence(scores, labels, groups), confidence)
+    return _interval(*_influence(scores, labels, groups), confidence, logit)
 
 
 def delong_test(

@@ -1,4 +1,4 @@
-"""Sensitivity, specificity and predictive values at a frozen threshold, with binomial intervals."""
+"""Intervals for shares and their differences, also where a patient has several images."""
 
 import math
 from dataclasses import dataclass
@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from monai_reshape.errors import InputError, check_rate
-from monai_reshape.stats.counting import check_target, decide
-from monai_reshape.stats.inputs import as_cases, as_groups, as_labels
+from monai_reshape.stats.inputs import as_groups, as_labels
 
 Method = Literal["exact", "wilson"]
 
@@ -25,22 +24,6 @@ class Estimate:
     value: float
     low: float
     high: float
-
-
-@dataclass(frozen=True)
-class Performance:
-    """What a frozen threshold does on a set of cases. `ppv` and `npv` hold at `prevalence`."""
-
-    threshold: float
-    true_positives: int
-    false_negatives: int
-    false_positives: int
-    true_negatives: int
-    sensitivity: Estimate
-    specificity: Estimate
-    prevalence: float
-    ppv: Estimate
-    npv: Estimate
 
 
 def binomial_interval(successes: float, trials: float, confidence: float = 0.95, method: Method = "exact") -> Estimate:
@@ -96,99 +79,28 @@ def proportion(
     return Estimate(share, interval.low, interval.high)
 
 
-def predictive_values(sensitivity: float, specificity: float, prevalence: float) -> tuple[float, float]:
-    """Return PPV and NPV by Bayes' rule. Each is NaN where no case gets that call.
+def difference_of(first: Estimate, second: Estimate, correlation: float = 0.0) -> Estimate:
+    """Return `first - second`, with an interval built from theirs (Newcombe, 1998). Separate patients correlate 0."""
 
-    Example:
-        >>> [round(value, 3) for value in predictive_values(0.8, 0.98, prevalence=0.01)]
-        [0.288, 0.998]
+    def margin(a: float, b: float) -> float:
+        return math.sqrt(max(a**2 + b**2 - 2 * correlation * a * b, 0))
+
+    value = first.value - second.value
+    below = margin(first.value - first.low, second.high - second.value)
+    above = margin(first.high - first.value, second.value - second.low)
+    return Estimate(value, max(value - below, -1.0), min(value + above, 1.0))
+
+
+def paired_difference(
+    outcomes_a: ArrayLike, outcomes_b: ArrayLike, groups: ArrayLike | None = None, confidence: float = 0.95
+) -> Estimate:
+    """Return the share of true `outcomes_a` minus that of `outcomes_b` on the same cases, such as two sensitivities.
+
+    Only cases on which the two disagree count, so the interval keeps a width where there are none.
     """
-    rates = np.array(check_target("sensitivity", sensitivity)), np.array(check_target("specificity", specificity))
-    ppv, npv = bayes(*rates, prevalence)
-    return float(ppv), float(npv)
-
-
-def bayes(sensitivity: np.ndarray, specificity: np.ndarray, prevalence: float) -> tuple[np.ndarray, np.ndarray]:
-    """`predictive_values` for arrays."""
-    check_rate("prevalence", prevalence)
-    found, cleared = sensitivity * prevalence, specificity * (1 - prevalence)
-    with np.errstate(invalid="ignore"):
-        ppv = found / (found + (1 - specificity) * (1 - prevalence))
-        return ppv, cleared / (cleared + (1 - sensitivity) * prevalence)
-
-
-def performance_at_threshold(
-    scores: ArrayLike,
-    labels: ArrayLike,
-    threshold: float,
-    groups: ArrayLike | None = None,
-    prevalence: float | None = None,
-    confidence: float = 0.95,
-    method: Method = "exact",
-) -> Performance:
-    """Judge a threshold that was chosen on other cases.
-
-    Args:
-        scores: One number a case; at or above `threshold` is positive.
-        labels: 1 for a positive case, 0 for a negative one.
-        threshold: The frozen threshold.
-        groups: Each case's patient, where a patient has several images.
-        prevalence: For PPV and NPV; by default that of these cases.
-        confidence: Of the intervals.
-        method: See `binomial_interval`.
-
-    Example:
-        >>> result = performance_at_threshold([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1], 0.5)
-        >>> result.sensitivity.value, result.false_negatives
-        (0.5, 1)
-    """
-    scores, labels = as_cases(scores, labels)
-    patients = None if groups is None else as_groups(groups, len(scores))
-    called = decide(scores, threshold)
-    right = called == labels
-
-    def share_right(among: np.ndarray) -> Estimate:
-        return proportion(right[among], None if patients is None else patients[among], confidence, method)
-
-    sensitivity, specificity = share_right(labels), share_right(~labels)
-    if prevalence is None:
-        prevalence, ppv, npv = float(labels.mean()), share_right(called), share_right(~called)
-    else:
-        values = predictive_values(sensitivity.value, specificity.value, prevalence)
-        odds = prevalence / (1 - prevalence)
-        ppv = _posterior(values[0], sensitivity, _complement(specificity), odds)
-        npv = _posterior(values[1], specificity, _complement(sensitivity), 1 / odds)
-    counts = (int(np.count_nonzero(truth & call)) for truth in (labels, ~labels) for call in (called, ~called))
-    true_positives, false_negatives, false_positives, true_negatives = counts
-    return Performance(
-        float(threshold),
-        true_positives,
-        false_negatives,
-        false_positives,
-        true_negatives,
-        sensitivity,
-        specificity,
-        prevalence,
-        ppv,
-        npv,
-    )
-
-
-def _complement(share: Estimate) -> Estimate:
-    return Estimate(1 - share.value, 1 - share.high, 1 - share.low)
-
-
-def _posterior(value: float, right: Estimate, wrong: Estimate, odds: float) -> Estimate:
-    """A predictive value's interval, from that of the likelihood ratio `right / wrong`."""
-    if math.isnan(value):
-        return Estimate(value, value, value)
-    low, inverse_high = odds * _lowest_ratio(right, wrong), _lowest_ratio(wrong, right) / odds
-    return Estimate(value, low / (1 + low), 1 / (1 + inverse_high))
-
-
-def _lowest_ratio(top: Estimate, bottom: Estimate) -> float:
-    """The lower limit of a ratio from the limits of its parts (Donner and Zou, 2012), in a form that allows zeros."""
-    if not top.low:
-        return 0.0
-    product, constant = top.value * bottom.value, top.low * (2 * top.value - top.low)
-    return constant / (product + math.sqrt(product**2 - constant * bottom.high * (2 * bottom.value - bottom.high)))
+    a, b = as_labels(outcomes_a, "outcomes"), as_labels(outcomes_b, "outcomes")
+    if len(a) != len(b):
+        raise InputError(f"paired outcomes must be of the same cases, got {len(a)} and {len(b)}")
+    only_a, only_b = proportion(a & ~b, groups, confidence), proportion(b & ~a, groups, confidence)
+    both = only_a.value * only_b.value
+    return difference_of(only_a, only_b, -math.sqrt(both / ((1 - only_a.value) * (1 - only_b.value))) if both else 0.0)

@@ -1,0 +1,70 @@
+"""The test cases of a table of predictions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from monai_reshape.errors import InputError, listing
+from monai_reshape.stats.inputs import as_cases, as_groups
+
+TEST = "test"
+SPLIT_ORDER = ("train", "validation", "calibration", TEST)
+
+
+@dataclass(frozen=True)
+class Cases:
+    """The rows to judge, and their checked scores, labels and numbered patients."""
+
+    rows: pd.DataFrame
+    scores: np.ndarray
+    labels: np.ndarray
+    patients: np.ndarray
+
+    @classmethod
+    def from_predictions(cls, predictions: pd.DataFrame) -> "Cases":
+        """Take the `test` split, or every row where there is no `split` column."""
+        absent = [name for name in ("score", "label") if name not in predictions]
+        if absent:
+            raise InputError(f"the predictions lack {listing(absent)}; their columns are {listing(list(predictions))}")
+        rows = predictions[predictions["split"] == TEST] if "split" in predictions else predictions
+        if rows.empty and len(predictions):
+            raise InputError(f"no row is in the split {TEST!r}; found {listing(list(predictions['split'].unique()))}")
+        scores, labels = as_cases(rows["score"].to_numpy(), rows["label"].to_numpy())
+        if np.isinf(scores).any():
+            raise InputError(f"{np.isinf(scores).sum()} test scores are infinite; a report needs finite scores")
+        patients = as_groups(rows["patient"], len(rows), "patients") if "patient" in rows else np.arange(len(rows))
+        return cls(rows, scores, labels, patients)
+
+
+def census(rows: pd.DataFrame) -> dict[str, int]:
+    """Count images and patients, and by class where there are labels. One positive image makes a positive patient."""
+    patients = rows["patient"] if "patient" in rows else pd.Series(np.arange(len(rows)))
+    counts = {"images": len(rows), "patients": int(patients.nunique())}
+    if "label" in rows:
+        positive = rows["label"].to_numpy(dtype=bool)
+        counts["positive_images"], counts["negative_images"] = int(positive.sum()), int((~positive).sum())
+        counts["positive_patients"] = int(patients[positive].nunique())
+    return counts
+
+
+def census_by_split(table: pd.DataFrame) -> dict[str, dict[str, int]]:
+    """Return `census` of each split, in the order in which the splits are used."""
+    if "split" not in table:
+        return {TEST: census(table)}
+    found = {str(name): census(rows) for name, rows in table.groupby("split", observed=True)}
+    return {name: found[name] for name in SPLIT_ORDER if name in found} | found
+
+
+def leaks(table: pd.DataFrame) -> list[str]:
+    """Return a warning for each split that shares patients with the test set."""
+    unit = "patient" if "patient" in table else "image"
+    if "split" not in table or unit not in table:
+        return []
+    held_out = table["split"] == TEST
+    shared = table[~held_out & table[unit].isin(table[unit][held_out])]
+    return [
+        f"The {split} split also holds {rows[unit].nunique():,} of the test {unit}s, so these results are not "
+        "independent of it and may be too good."
+        for split, rows in shared.groupby("split", observed=True)
+    ]

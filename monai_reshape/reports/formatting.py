@@ -1,0 +1,101 @@
+"""How numbers are written, in the terminal, in pages and in JSON."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+UNDEFINED = "n/a"
+
+
+def plain(value: Any) -> Any:
+    """Return `value` in the types of strict JSON; what is NaN or infinite becomes None."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = dataclasses.asdict(value)
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _rounded(value: float | None, scale: int, digits: int) -> str:
+    """Round, but never to a perfect 0 or 1 that is not one.
+
+    >>> _rounded(0.99996, 100, 1), _rounded(1.0, 100, 1)
+    ('99.996', '100.0')
+    """
+    if value is None or math.isnan(value):
+        return UNDEFINED
+    value = round(value, 9) + 0.0
+    while value not in (0, 1) and round(value * scale, digits) in (0, scale):
+        digits += 1
+    return f"{value * scale:.{digits}f}"
+
+
+def percent(share: float | None) -> str:
+    """Write 0.1234 as 12.3%."""
+    text = _rounded(share, 100, 1)
+    return text if text == UNDEFINED else f"{text}%"
+
+
+def target(share: float) -> str:
+    """Write a share that someone chose, such as 0.995, as 99.5%."""
+    return f"{share * 100:g}%"
+
+
+def points(difference: float | None) -> str:
+    """Write a difference of shares in percentage points, with its sign."""
+    return UNDEFINED if difference is None else f"{round(difference * 100, 1) + 0.0:+.1f}"
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """Write a figure such as an AUC."""
+    return _rounded(value, 1, digits)
+
+
+def area(value: float | None) -> str:
+    """Write a raw partial area, which is small."""
+    return number(value, 4)
+
+
+def signed(difference: float | None) -> str:
+    """Write a difference of AUCs, with its sign."""
+    return UNDEFINED if difference is None else f"{round(difference, 3) + 0.0:+.3f}"
+
+
+def p_value(p: float | None) -> str:
+    """Write a p-value, down to 0.001."""
+    return UNDEFINED if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def count(value: int, noun: str = "") -> str:
+    """Write a count, with the noun in the right number."""
+    return f"{value:,} {noun}{'s' * (value != 1)}" if noun else f"{value:,}"
+
+
+def exact(threshold: float | None) -> str:
+    """Write a threshold with every digit, since a rounded copy could change decisions."""
+    return "above every score" if threshold is None else repr(float(threshold))
+
+
+def bounds(estimate: Mapping[str, Any], write: Callable[[Any], str] = percent) -> str:
+    """Write the interval of a `plain` estimate."""
+    if estimate["low"] is None or estimate["low"] == estimate["high"]:
+        return "no interval"
+    return f"{write(estimate['low'])} to {write(estimate['high'])}"
+
+
+def interval(estimate: Mapping[str, Any] | None, write: Callable[[Any], str] = percent) -> str:
+    """Write a `plain` estimate with its interval.
+
+    >>> interval({"value": 0.5, "low": 0.25, "high": 0.75})
+    '50.0% (25.0% to 75.0%)'
+    """
+    if estimate is None or estimate["value"] is None:
+        return UNDEFINED
+    return f"{write(estimate['value'])} ({bounds(estimate, write)})"

@@ -1,0 +1,69 @@
+"""The look that all figures share, and how they get into a page."""
+
+import base64
+import io
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+# Okabe and Ito's colours, which colour-blind readers tell apart.
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+BLUE, ORANGE, GREEN = COLORS[:3]
+GREY = "#6b7280"
+
+STYLE: dict[str, Any] = {
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.prop_cycle": matplotlib.cycler(color=COLORS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 11,
+    "grid.color": "#e5e7eb",
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+    "svg.hashsalt": "monai_reshape",  # the same data give the same file
+    "text.parse_math": False,  # a name such as "$5 model$" stays text, so logarithmic axes need a plain formatter
+}
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def styled(draw: Callable[P, T]) -> Callable[P, T]:
+    """Run a function that draws under `STYLE`, whatever the caller's own matplotlib settings are."""
+
+    @wraps(draw)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
+        with matplotlib.style.context(["default", STYLE]):
+            return draw(*args, **kwargs)
+
+    return wrapper
+
+
+def new_figure(width: float = 4.6, height: float = 4.0) -> Figure:
+    """Return an empty figure, in inches, that pyplot does not keep alive. Call it from a `styled` function."""
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def percent_axes(axes: Axes) -> None:
+    """Label both axes, which run over shares, in percent."""
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def data_uri(content: bytes, media_type: str) -> str:
+    """Return a file's content as an address for `<img src>`, so that a page needs no other file."""
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+@styled
+def figure_uri(figure: Figure) -> str:
+    """Return a figure as an SVG address for `<img src>`."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return data_uri(buffer.getvalue(), "image/svg+xml")
