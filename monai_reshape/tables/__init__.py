@@ -2,8 +2,18 @@
 
 from monai_reshape.tables.columns import find_column, parse_binary, parse_numbers
 from monai_reshape.tables.folders import list_files
+from monai_reshape.tables.manifest import load_manifest
 from monai_reshape.tables.reading import read_table
 from monai_reshape.tables.workbooks import sheet_names
 from monai_reshape.tables.writing import write_table
 
-__all__ = ["find_column", "list_files", "parse_binary", "parse_numbers", "read_table", "sheet_names", "write_table"]
+__all__ = [
+    "find_column",
+    "list_files",
+    "load_manifest",
+    "parse_binary",
+    "parse_numbers",
+    "read_table",
+    "sheet_names",
+    "write_table",
+]

@@ -10,16 +10,22 @@ NO = frozenset({"no", "n", "false", "f", "negative", "neg", "absent", "falsch", 
 
 _BLANKS = "".join(char for char in map(chr, range(0x3001)) if char.isspace()) + "\ufeff\u200b\u200e\u200f"
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
-_FILLER = re.compile(r"[\s_]+")
+_FILLER = re.compile(r"[\s_]+|(?<=[a-z])[-.](?=[a-z0-9])")
+_WORD = re.compile(r"[^\W\d_]+|\d+")
 
 
 def fold(text: str) -> str:
-    """Return `text` without letter case, blanks and underscores, for comparing names.
+    """Return `text` without letter case, blanks, underscores and joining hyphens or dots, for comparing names.
 
     >>> fold(" Pleural_Effusion") == fold("pleural effusion")
     True
     """
     return _FILLER.sub("", unicodedata.normalize("NFKC", text).casefold())
+
+
+def words(text: str) -> list[str]:
+    """Return the runs of letters and the runs of digits in `text`, in lower case."""
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
 def is_missing(text: str) -> bool:

@@ -1,7 +1,7 @@
 """Finding a column by name, and reading it as yes/no or as numbers."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,14 @@ def source_of(frame: pd.DataFrame) -> str:
 def rows_of(frame: pd.DataFrame, chosen: Sequence[bool] | np.ndarray) -> str:
     """Return ``"labels.csv, rows 3, 8"``, the start of a message about the chosen rows."""
     rows = list(dict.fromkeys(frame.index[np.asarray(chosen)]))
-    return f"{source_of(frame)}, {'row' if len(rows) == 1 else 'rows'} {listing(rows)}"
+    unit = frame.attrs.get("unit", "row")
+    return f"{source_of(frame)}, {unit}{'s' * (len(rows) > 1)} {listing(rows)}"
+
+
+def map_distinct(column: pd.Series, function: Callable[[str], object], dtype: type = object) -> np.ndarray:
+    """Apply `function` once to each distinct cell, and return its result for every row."""
+    codes, texts = pd.factorize(column)
+    return np.array([function(text) for text in texts], dtype=dtype)[codes]
 
 
 def columns_named(frame: pd.DataFrame, names: Iterable[str]) -> list[str]:
@@ -75,10 +82,9 @@ def parse_binary(frame: pd.DataFrame, column: str) -> np.ndarray:
     Raises:
         InputError: A cell is empty or holds anything else.
     """
-    codes, texts = pd.factorize(frame[column])
-    values = [as_binary(text) for text in texts]
-    _refuse(frame, column, np.array([value is None for value in values], dtype=bool)[codes], "1 or 0 (or yes or no)")
-    return np.array(values, dtype=bool)[codes]
+    values = map_distinct(frame[column], as_binary)
+    refuse_cells(frame, column, pd.isna(values), "1 or 0 (or yes or no)")
+    return values.astype(bool)
 
 
 def parse_numbers(frame: pd.DataFrame, column: str, allow_empty: bool = False) -> np.ndarray:
@@ -97,16 +103,17 @@ def parse_numbers(frame: pd.DataFrame, column: str, allow_empty: bool = False) -
     wrong = ~np.isfinite(values)
     if allow_empty:
         wrong[wrong] = [not is_missing(texts[at]) for at in np.flatnonzero(wrong)]
-    _refuse(frame, column, wrong, "a finite number, without unit or thousands separator")
+    refuse_cells(frame, column, wrong, "a finite number, without unit or thousands separator")
     if any("," in text for text in texts):
         doubtful = np.array([bool(_MAYBE_THOUSANDS.fullmatch(text)) for text in texts])
         proven = any("," in text and not doubt for text, doubt in zip(texts, doubtful, strict=True))
         if any("." in text for text in texts) or not (proven or frame.attrs.get("separator") == ";"):
-            _refuse(frame, column, doubtful, "a number with one kind of decimal mark and no thousands separator")
+            refuse_cells(frame, column, doubtful, "a number with one kind of decimal mark and no thousands separator")
     return values
 
 
-def _refuse(frame: pd.DataFrame, column: str, wrong: np.ndarray, expected: str) -> None:
+def refuse_cells(frame: pd.DataFrame, column: str, wrong: np.ndarray, expected: str) -> None:
+    """Raise an InputError that names the `wrong` rows and what they hold, if there are any."""
     if wrong.any():
         found = [repr(text[:40]) if text else "an empty cell" for text in frame[column][wrong].unique()[:3]]
         raise InputError(f"{rows_of(frame, wrong)}: {column!r} must be {expected}, but has {', '.join(found)}")

@@ -1,0 +1,55 @@
+"""The split that a table, a file name or a folder states."""
+
+import numpy as np
+import pandas as pd
+
+from monai_reshape.errors import InputError, listing
+from monai_reshape.tables.cells import words
+from monai_reshape.tables.columns import columns_named, find_column, map_distinct, rows_of
+
+_SPELLINGS = {
+    "train": ("train", "training", "trainval", "trainvalid", "trainvalidation"),
+    "validation": ("val", "valid", "validate", "validation", "dev", "tune", "tuning"),
+    "calibration": ("cal", "calib", "calibrate", "calibration"),
+    "test": ("test", "testing", "holdout", "heldout"),
+}
+_SPLITS = {spelling: split for split, spellings in _SPELLINGS.items() for spelling in spellings}
+_COLUMNS = ("split", "splits", "data_split", "dataset_split", "train_test", "train/test", "train_val_test")
+_MAYBE_COLUMNS = ("set", "subset", "partition", "dataset", "phase", "usage", "fold", "group", "cohort", "mode")
+
+
+def split_named(text: str) -> str:
+    """Return the split that `text` spells, or ``""``.
+
+    >>> split_named("Validate"), split_named("train_val"), split_named("Test set"), split_named("testis")
+    ('validation', 'train', 'test', '')
+    """
+    return _SPLITS.get("".join(words(text)).removesuffix("set"), "")
+
+
+def split_in_title(title: str) -> str:
+    """Return the split in a name such as ``mass_case_description_test_set.csv``, or ``""``."""
+    found = {split_named(word) for word in words(title)} - {""}
+    if found == {"train", "validation"}:
+        return "train"
+    return found.pop() if len(found) == 1 else ""
+
+
+def find_split_column(frame: pd.DataFrame, given: str | None) -> str | None:
+    """Return the column that states the split; one with a vague name, such as "set", must hold names of splits."""
+    vague = [column for column in columns_named(frame, _MAYBE_COLUMNS) if any(map(split_named, frame[column].unique()))]
+    usual = columns_named(frame, _COLUMNS) or vague
+    return find_column(frame, usual, given, "split_column", required=False)
+
+
+def read_splits(frame: pd.DataFrame, column: str) -> np.ndarray:
+    """Return train, validation, calibration or test for each row, and ``""`` for an empty cell."""
+    splits = map_distinct(frame[column], split_named)
+    unknown = (splits == "") & (frame[column] != "").to_numpy()
+    if unknown.any():
+        found = listing([repr(text) for text in frame[column][unknown].unique()])
+        raise InputError(
+            f"{rows_of(frame, unknown)}: {column!r} has {found}, not {', '.join(_SPELLINGS)}; "
+            "correct it, or set split_column to none for a new split"
+        )
+    return splits
