@@ -9,6 +9,13 @@ MAX_LISTED = 10
 class InputError(ValueError):
     """A file, table or option is wrong. Commands print the message alone, so it names the cause and the mend."""
 
+    @staticmethod
+    def behind(error: BaseException | None) -> "InputError | None":
+        """Return the `InputError` that `error` is or was raised from; MONAI wraps errors in `RuntimeError`s."""
+        while error is not None and not isinstance(error, InputError):
+            error = error.__cause__
+        return error
+
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """Return ``"; did you mean 'x'?"`` for the choice nearest to `word`, or ``""`` when none is near."""

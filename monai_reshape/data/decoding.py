@@ -1,0 +1,53 @@
+"""Decoding many files in parallel into the 16-bit levels that both training and inference see."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from monai_reshape import ranks
+from monai_reshape.errors import InputError
+
+TOP_LEVEL = 65535
+MAX_THREADS = 16  # decoders release the GIL, but header parsing does not, so more threads only cost memory
+
+Preprocessing = Callable[[Path], Any]
+
+
+def to_intensities(levels: np.ndarray) -> torch.Tensor:
+    """Return 16-bit levels as float32 in [0, 1]."""
+    return torch.from_numpy(levels.astype(np.float32)).div_(TOP_LEVEL)
+
+
+def decode_all(
+    files: Sequence[Path], preprocessing: Preprocessing, description: str
+) -> Iterator[np.ndarray | InputError]:
+    """Yield, in order, each file's levels (channels, rows, columns) or the reason why it cannot be read."""
+    threads = min(os.cpu_count() or 1, MAX_THREADS)
+    pending: deque[Future] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for file in tqdm(files, description, unit="file", leave=False, disable=None if ranks.rank() == 0 else True):
+            pending.append(pool.submit(_decode, file, preprocessing))
+            if len(pending) > 4 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _decode(file: Path, preprocessing: Preprocessing) -> np.ndarray | InputError:
+    try:
+        image = np.asarray(preprocessing(file), dtype=np.float32)
+    except (InputError, RuntimeError) as error:
+        if cause := InputError.behind(error):
+            return cause.with_traceback(None)  # the traceback would keep the file's bytes alive
+        raise
+    levels = np.rint(image * TOP_LEVEL)
+    if not (levels.min() >= 0 and levels.max() <= TOP_LEVEL):
+        raise InputError(f"preprocessing must give values in [0, 1], but {file} has {image.min():g} to {image.max():g}")
+    return levels.astype(np.uint16)
