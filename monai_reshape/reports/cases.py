@@ -12,6 +12,11 @@ TEST = "test"
 SPLIT_ORDER = ("train", "validation", "calibration", TEST)
 
 
+def in_test(table: pd.DataFrame) -> np.ndarray:
+    """Return which rows are judged: the `test` split, or all of a table without splits."""
+    return (table["split"] == TEST).to_numpy() if "split" in table else np.ones(len(table), dtype=bool)
+
+
 @dataclass(frozen=True)
 class Cases:
     """The rows to judge, and their checked scores, labels and numbered patients."""
@@ -27,7 +32,7 @@ class Cases:
         absent = [name for name in ("score", "label") if name not in predictions]
         if absent:
             raise InputError(f"the predictions lack {listing(absent)}; their columns are {listing(list(predictions))}")
-        rows = predictions[predictions["split"] == TEST] if "split" in predictions else predictions
+        rows = predictions[in_test(predictions)]
         if rows.empty and len(predictions):
             raise InputError(f"no row is in the split {TEST!r}; found {listing(list(predictions['split'].unique()))}")
         scores, labels = as_cases(rows["score"].to_numpy(), rows["label"].to_numpy())
@@ -61,7 +66,7 @@ def leaks(table: pd.DataFrame) -> list[str]:
     unit = "patient" if "patient" in table else "image"
     if "split" not in table or unit not in table:
         return []
-    held_out = table["split"] == TEST
+    held_out = in_test(table)
     shared = table[~held_out & table[unit].isin(table[unit][held_out])]
     return [
         f"The {split} split also holds {rows[unit].nunique():,} of the test {unit}s, so these results are not "

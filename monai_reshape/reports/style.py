@@ -9,7 +9,8 @@ from typing import Any, ParamSpec, TypeVar
 import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+
+from monai_reshape.reports.formatting import target
 
 # Okabe and Ito's colours, which colour-blind readers tell apart.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -52,8 +53,8 @@ def new_figure(width: float = 4.6, height: float = 4.0) -> Figure:
 
 def percent_axes(axes: Axes) -> None:
     """Label both axes, which run over shares, in percent."""
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(lambda share, _: target(round(share, 9) + 0.0))
 
 
 def data_uri(content: bytes, media_type: str) -> str:

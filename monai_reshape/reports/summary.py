@@ -10,7 +10,7 @@ def describe_cases(results: Mapping[str, Any]) -> str:
     """Say how many images and patients were judged."""
     test = results["test"]
     patients = f" of {count(test['patients'], 'patient')}" if results["patients_known"] else ""
-    return f"{count(test['images'], 'image')}{patients}, {count(test['positive_images'], 'image')} positive"
+    return f"{count(test['images'], 'image')}{patients} ({count(test['positive_images'], 'positive image')})"
 
 
 def describe_cost(cost: Mapping[str, float]) -> str:
@@ -31,9 +31,8 @@ def summary_text(results: Mapping[str, Any]) -> str:
         f"  {deployed['promise']}",
     ]
     if stated:
-        lines.append(
-            f"  At {target(stated['prevalence'])} prevalence: PPV {interval(stated['ppv'])}, NPV {interval(stated['npv'])}"
-        )
+        ppv, npv = interval(stated["ppv"]), interval(stated["npv"])
+        lines.append(f"  At {target(stated['prevalence'])} prevalence: PPV {ppv}, NPV {npv}")
     if empirical:
         lines += _threshold_lines(empirical)
         lines.append(f"  {describe_cost(results['guarantee_cost'])}")

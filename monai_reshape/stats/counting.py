@@ -15,6 +15,9 @@ from monai_reshape.stats.inputs import as_scores
 
 # In floating point 1 - 0.9 is less than 0.1, and 1 false positive in 10 must still meet 90% specificity.
 ROUNDING_SLACK = 1e-13
+# Merging beats bisecting unless there are this many rivals to a score.
+MERGE_RATIO = 8
+STRETCH = 2**13
 
 
 def check_target(name: str, value: float) -> float:
@@ -65,13 +68,56 @@ def just_above(score: float, scores: np.ndarray) -> float:
     return threshold
 
 
-def doubled_wins(sorted_rivals: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """For each score, count 2 for each rival below it and 1 for each rival equal to it. Sorted scores are quickest."""
-    below = np.searchsorted(sorted_rivals, scores)
+def rivals_below(sorted_rivals: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each score, count the rivals below it, and those at or below it. Sorted scores are quickest."""
+    if MERGE_RATIO * len(scores) > len(sorted_rivals) and (scores[1:] >= scores[:-1]).all():
+        # A stable sort of two sorted runs is one merge.
+        below = np.flatnonzero(np.concatenate([scores, sorted_rivals]).argsort(kind="stable") < len(scores))
+        below -= np.arange(len(scores))
+    else:
+        below = np.searchsorted(sorted_rivals, scores)
     tied = np.flatnonzero(sorted_rivals.take(below, mode="clip") == scores)
-    wins = 2 * below
-    wins[tied] += np.searchsorted(sorted_rivals, scores[tied], side="right") - below[tied]
-    return wins
+    if not len(tied):
+        return below, below
+    reached = below.copy()
+    reached[tied] = np.searchsorted(sorted_rivals, scores[tied], side="right")
+    return below, reached
+
+
+def doubled_wins(sorted_rivals: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """For each score, count 2 for each rival below it and 1 for each rival equal to it."""
+    return np.add(*rivals_below(sorted_rivals, scores))
+
+
+def total_wins(sorted_rivals: np.ndarray, sorted_scores: np.ndarray) -> int:
+    """Return the sum of `doubled_wins`, working through stretches that fit in the processor's cache."""
+    total = 0
+    for start in range(0, len(sorted_scores), STRETCH):
+        scores = sorted_scores[start : start + STRETCH]
+        first, last = int(sorted_rivals.searchsorted(scores[0])), sorted_rivals.searchsorted(scores[-1], side="right")
+        total += 2 * first * len(scores)
+        if last > first:
+            total += int(doubled_wins(sorted_rivals[first:last], scores).sum())
+    return total
+
+
+def sort_with_order(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted scores and where each came from.
+
+    NumPy sorts values several times faster than it sorts indices, so each index rides in its score's lowest bits.
+    """
+    mask = (1 << len(scores).bit_length()) - 1
+    largest = np.finfo(np.float64).max  # an infinity with an index in it would be NaN
+    keys = scores.astype(np.float64, copy=False).clip(-largest, largest).view(np.int64)
+    keys &= ~mask
+    keys |= np.arange(len(scores))
+    keys.view(np.float64).sort()
+    order = np.bitwise_and(keys, mask, out=keys)
+    ordered = scores.take(order)
+    if (ordered[1:] < ordered[:-1]).any():  # scores that differ only in those bits
+        mended = ordered.argsort(kind="stable")
+        return ordered.take(mended), order.take(mended)
+    return ordered, order
 
 
 def count_at_or_above(sorted_scores: np.ndarray, thresholds: ArrayLike) -> np.ndarray:

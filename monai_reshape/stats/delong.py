@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from monai_reshape.errors import InputError, check_rate
-from monai_reshape.stats.counting import doubled_wins
+from monai_reshape.stats.counting import rivals_below, sort_with_order
 from monai_reshape.stats.inputs import as_cases, as_groups
 
 Alternative = Literal["two-sided", "greater", "less"]
@@ -45,11 +45,14 @@ def placements(negative_scores: np.ndarray, positive_scores: np.ndarray) -> tupl
 
     Each has the AUC as its mean. Infinite scores are allowed, and equal infinities tie.
     """
-    orders = [np.argsort(scores) for scores in (negative_scores, positive_scores)]
-    negatives, positives = negative_scores[orders[0]], positive_scores[orders[1]]
+    negatives, negative_order = sort_with_order(negative_scores)
+    positives, positive_order = sort_with_order(positive_scores)
+    ranks = np.concatenate(rivals_below(negatives, positives))
+    # A positive with r negatives under it outranks the first r, so the negatives need no search of their own.
+    defeats = np.bincount(ranks, minlength=len(negatives) + 1)[:0:-1].cumsum()[::-1]
     of_negatives, of_positives = np.empty(len(negatives)), np.empty(len(positives))
-    of_negatives[orders[0]] = 1 - doubled_wins(positives, negatives) / (2 * len(positives))
-    of_positives[orders[1]] = doubled_wins(negatives, positives) / (2 * len(negatives))
+    of_negatives[negative_order] = defeats / (2 * len(positives))
+    of_positives[positive_order] = ranks.reshape(2, -1).sum(axis=0) / (2 * len(negatives))
     return of_negatives, of_positives
 
 

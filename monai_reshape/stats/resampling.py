@@ -28,7 +28,7 @@ def draw_weights(strata: tuple[int, ...], replicates: int, rng: np.random.Genera
     """
     strata = tuple(size for size in strata if size)
     tables = [_poisson_table(max(1 - 2.5 / math.sqrt(size), 0)) for size in strata]
-    block = max(CELLS_PER_BLOCK // sum(strata), MIN_BLOCK)
+    block = max(CELLS_PER_BLOCK // sum(strata) // MIN_BLOCK, 1) * MIN_BLOCK
     for done in range(0, replicates, block):
         width = min(block, replicates - done)
         weights = np.empty((sum(strata), width), dtype=np.float32)
@@ -89,4 +89,12 @@ class Tally:
 
     def counts(self, weights: np.ndarray) -> Counts:
         """Return one curve for each column of `weights`."""
-        return Counts(*(np.cumsum(cases @ weights, axis=0, dtype=np.float64) for cases in self._classes))
+        return Counts(*(_running_totals(cases @ weights) for cases in self._classes))
+
+
+def _running_totals(counts: np.ndarray) -> np.ndarray:
+    """Add up down the columns. NumPy takes one column at a time, so two 32-bit columns travel as one of 64 bits."""
+    totals = counts.astype(np.int32, order="C")
+    lanes = totals if totals.shape[1] % 2 else totals.view(np.int64)
+    np.cumsum(lanes, axis=0, dtype=lanes.dtype, out=lanes)
+    return totals.astype(np.float64)

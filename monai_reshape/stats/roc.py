@@ -14,7 +14,7 @@ from monai_reshape.stats.counting import (
     allowed_false_positives,
     check_target,
     count_at_or_above,
-    doubled_wins,
+    total_wins,
 )
 from monai_reshape.stats.inputs import as_cases
 
@@ -88,8 +88,8 @@ class Roc:
         """The chance that a positive outscores a negative, a tie counting one half."""
         doubled_pairs = 2 * self.positives * self.negatives
         if self.positives <= self.negatives:
-            return int(doubled_wins(self.negative_scores, self.positive_scores).sum()) / doubled_pairs
-        return (doubled_pairs - int(doubled_wins(self.positive_scores, self.negative_scores).sum())) / doubled_pairs
+            return total_wins(self.negative_scores, self.positive_scores) / doubled_pairs
+        return (doubled_pairs - total_wins(self.positive_scores, self.negative_scores)) / doubled_pairs
 
     def sensitivity_at(self, specificity: float, interpolate: bool = False) -> RocPoint:
         """See `sensitivity_at_specificity`."""

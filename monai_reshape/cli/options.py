@@ -1,0 +1,68 @@
+"""Options and outputs that the commands on score tables share."""
+
+import argparse
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from monai_reshape import files
+from monai_reshape.errors import InputError, check_rate
+
+OPERATING_POINT_FILE = "operating_point.json"
+SPECIFICITIES = (0.90, 0.95, 0.98)
+
+
+def rate(text: str) -> float:
+    """Parse a share for argparse; 95 and 95% get a hint."""
+    try:
+        return check_rate("it", float(text.removesuffix("%")))
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def seed(text: str) -> int:
+    """Parse a seed for argparse."""
+    if int(text) < 0:
+        raise argparse.ArgumentTypeError("it must be 0 or more")
+    return int(text)
+
+
+def add_table_options(parser: argparse.ArgumentParser) -> None:
+    """Add what says how to read a table of scores, and what to measure."""
+    table = parser.add_argument_group("reading the table (usual headers are found without these)")
+    table.add_argument("--score-column", metavar="NAME", help="the score; higher is more suspicious")
+    table.add_argument("--label-column", metavar="NAME", help="the truth")
+    table.add_argument("--image-column", metavar="NAME", help="the image's file or identifier")
+    table.add_argument("--patient-column", metavar="NAME", help="the patient, where one can have several images")
+    table.add_argument("--split-column", metavar="NAME", help="train, validation, calibration or test")
+    table.add_argument("--split", metavar="NAME", default="test", help="the split to judge, or 'all' (default: test)")
+    table.add_argument("--positive", metavar="VALUE", nargs="+", help="the positive labels, where they are not 1 and 0")
+    table.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
+    measures = parser.add_argument_group("measuring")
+    measures.add_argument(
+        "--specificity",
+        metavar="SHARE",
+        type=rate,
+        nargs="+",
+        default=SPECIFICITIES,
+        help="where to measure sensitivity; a new threshold aims at the highest (default: 0.9 0.95 0.98)",
+    )
+    measures.add_argument("--replicates", metavar="N", type=int, default=2000, help="of the bootstrap (default: 2000)")
+    measures.add_argument("--seed", metavar="N", type=seed, default=0, help="of the bootstrap (default: 0)")
+    parser.add_argument("--json", metavar="FILE", type=Path, help="also write every figure to this .json file")
+
+
+def check_outputs(page: Path | None, numbers: Path | None) -> None:
+    """Refuse, before any work, an output that would replace an input or cannot be a file."""
+    for option, path, suffixes in (("--output", page, (".html", ".htm")), ("--json", numbers, (".json",))):
+        if path is not None and (path.suffix.lower() not in suffixes or path.is_dir()):
+            raise InputError(f"{option} must name a {suffixes[0]} file, got {path}")
+    if numbers is not None and numbers.name == OPERATING_POINT_FILE:
+        raise InputError(f"--json would replace a run's {OPERATING_POINT_FILE}; choose another name")
+
+
+def write_json(path: Path | None, results: Mapping[str, Any]) -> None:
+    """Write `results` as strict JSON if a path was given."""
+    if path is not None:
+        files.write_text(path, json.dumps(results, indent=2, allow_nan=False) + "\n")

@@ -1,0 +1,130 @@
+"""Reading any model's table of scores, or a run folder, into the predictions that the reports take."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from monai_reshape import tables
+from monai_reshape.errors import InputError, did_you_mean, listing
+from monai_reshape.reports.cases import TEST, in_test
+from monai_reshape.tables.cells import as_number, fold, is_missing
+from monai_reshape.tables.columns import rows_of, source_of
+
+PREDICTIONS_FILE = "predictions.csv"
+RUN_COLUMNS = {"image", "patient", "split", "label", "score", "decision"}
+# For each role: its usual headers, then those that count only where the table has none of the first.
+HEADERS = {
+    "score": (
+        ("score", "scores", "y_score", "probability", "prob", "y_prob"),
+        ("prediction", "pred", "y_pred", "logit"),
+    ),
+    "label": (
+        ("label", "labels", "truth", "ground_truth", "true_label", "y_true", "target"),
+        ("y", "class", "outcome"),
+    ),
+    "image": (("image", "image_id", "image_index", "file", "filename", "path"), ("case", "case_id", "id")),
+    "patient": (("patient", "patient_id", "subject", "subject_id"), ("pid", "participant", "participant_id", "mrn")),
+    "split": (("split",), ("partition", "subset", "set")),
+}
+SPLITS = {"training": "train", "val": "validation", "valid": "validation", "cal": "calibration", "testing": TEST}
+
+
+def table_path(path: Path) -> Path:
+    """Return the table itself, or that of a run folder."""
+    return path / PREDICTIONS_FILE if path.is_dir() else path
+
+
+def read_scores(path: Path, options: argparse.Namespace, score_column: str | None) -> pd.DataFrame:
+    """Return the table with the columns `score` and `label`, and `image`, `patient` and `split` where it has them.
+
+    The split to judge is renamed `test`. `attrs["columns"]` holds the headers that were read for each role.
+    """
+    table = tables.read_table(table_path(path), options.sheet)
+    if table.empty:
+        raise InputError(f"{source_of(table)} has a header but no rows")
+    given = {role: getattr(options, f"{role}_column") for role in HEADERS} | {"score": score_column}
+    columns = {role: found for role in HEADERS if (found := _find(table, role, given[role]))}
+    if columns.get("image") == columns.get("patient") and "image" in columns and not given["image"]:
+        del columns["image"]
+    if "split" not in columns and options.split not in (TEST, "all"):
+        raise InputError(f"{source_of(table)} has no column of splits; name it with --split-column")
+    frame = table.drop(columns=[name for name in table if name in HEADERS or name in columns.values()])
+    for role in ("image", "patient"):
+        if role in columns:
+            frame[role] = _identifiers(table, columns[role])
+    if "split" in columns and options.split != "all":
+        frame["split"] = _splits(table, columns["split"], options.split)
+    frame["label"] = _labels(table, columns["label"], options.positive)
+    scored = frame["split"] != "train" if "split" in frame else np.ones(len(frame), dtype=bool)
+    frame["score"] = pd.Series(tables.parse_numbers(table[scored], columns["score"]), index=table.index[scored])
+    frame.attrs.update(table.attrs, columns=columns)
+    _check_cases(frame)
+    return frame
+
+
+def _find(table: pd.DataFrame, role: str, given: str | None) -> str | None:
+    if given is None and RUN_COLUMNS.issubset(table.columns):  # a run's table also carries the user's own columns
+        return role
+    usual, others = HEADERS[role]
+    option = f"--{role}-column"
+    found = tables.find_column(table, usual, given, option, required=False)
+    return found or tables.find_column(table, (role, *others), option=option, required=role in ("score", "label"))
+
+
+def _identifiers(table: pd.DataFrame, column: str) -> pd.Series:
+    if (missing := table[column].map(is_missing)).any():
+        raise InputError(f"{rows_of(table, missing)}: {column!r} is empty; fill it in or remove the row")
+    return table[column]
+
+
+def _splits(table: pd.DataFrame, column: str, judged: str) -> pd.Series:
+    def name_of(text: str) -> str:
+        return SPLITS.get(text.casefold(), text.casefold())
+
+    names, judged = _identifiers(table, column).map(name_of), name_of(judged)
+    if not (names == judged).any():
+        raise InputError(
+            f"{source_of(table)}: no row has {judged!r} in {column!r}, which holds {listing(list(names.unique()))}; "
+            "choose one with --split NAME, or judge every row with --split all"
+        )
+    return names if judged == TEST else names.replace({judged: TEST, TEST: "test (not judged)"})
+
+
+def _labels(table: pd.DataFrame, column: str, positive: Sequence[str] | None) -> np.ndarray:
+    if positive is None:
+        try:
+            return tables.parse_binary(table, column)
+        except InputError as error:
+            raise InputError(f"{error}; mend it, or say which values are positive with --positive") from None
+
+    def meanings(text: str) -> set[object]:  # a cell can list several findings
+        return {fold(part) if (number := as_number(part.strip())) is None else number for part in text.split("|")}
+
+    codes, texts = pd.factorize(_identifiers(table, column))
+    held = [meanings(text) for text in texts]
+    for value in positive:
+        if not any(meanings(value) & cell for cell in held):
+            raise InputError(
+                f"{source_of(table)}: no row has {value!r} in {column!r}, which holds {listing(list(texts))}"
+                f"{did_you_mean(value, texts)}"
+            )
+    wanted = meanings("|".join(positive))
+    return np.array([bool(wanted & cell) for cell in held])[codes]
+
+
+def _check_cases(frame: pd.DataFrame) -> None:
+    keys = [name for name in ("image", "patient", "split") if name in frame]
+    if "image" in frame and (repeated := frame.duplicated(keys, keep=False)).any():
+        raise InputError(
+            f"{rows_of(frame, repeated)}: {frame.attrs['columns']['image']!r} repeats, and an image counts once. "
+            "Remove the repeats; or, if it names patients, say so with --patient-column"
+        )
+    labels = frame["label"][in_test(frame)]
+    if labels.all() or not labels.any():
+        raise InputError(
+            f"{source_of(frame)}: all {len(labels):,} rows to judge are {'positive' if labels.all() else 'negative'} "
+            f"in {frame.attrs['columns']['label']!r}; both classes are needed"
+        )
