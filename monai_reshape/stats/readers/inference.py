@@ -1,0 +1,80 @@
+"""Estimates with t intervals, and the analysis of variance: what the reader-study tests are built from."""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from monai_reshape.errors import InputError
+
+Sampling = Literal["random", "fixed"]
+
+
+@dataclass(frozen=True)
+class Effect:
+    """An estimate with its interval, and the two-sided test that it is 0.
+
+    `statistic` follows Student's t with `df` degrees of freedom; an infinite `df` is the normal distribution.
+    """
+
+    value: float
+    standard_error: float
+    df: float
+    low: float
+    high: float
+    statistic: float
+    p_value: float
+
+
+def effect(value: float, variance: float, df: float, confidence: float) -> Effect:
+    """Return the interval and test of an estimate with this variance."""
+    error = math.sqrt(max(variance, 0))
+    statistic = ratio(value, error)
+    margin = error * special.stdtrit(df, (1 + confidence) / 2)
+    p_value = 2 * special.stdtr(df, -abs(statistic))
+    return Effect(*map(float, (value, error, df, value - margin, value + margin, statistic, p_value)))
+
+
+def ratio(numerator: float, denominator: float) -> float:
+    """Divide, with NaN for 0/0 and an infinity for anything else over 0."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(np.float64(numerator) / denominator)
+
+
+def hillis_df(error: float, mean_square: float, df: float) -> float:
+    """Hillis' degrees of freedom for an `error` term that adds case variance to a `mean_square` with `df`."""
+    return float(df * (error / mean_square) ** 2) if mean_square > 1e-100 * error else math.inf
+
+
+def analysis_name(readers: str, cases: str) -> str:
+    """Return `RRRC`, `FRRC` or `RRFC`, as the literature names what is random (R) and what is fixed (F)."""
+    if {readers, cases} - {"random", "fixed"} or readers == cases == "fixed":
+        raise InputError(f"readers and cases are 'random' or 'fixed', and not both fixed; got {readers!r}, {cases!r}")
+    return f"{readers[0]}R{cases[0]}C".upper()
+
+
+def mean_squares(values: NDArray[np.float64], factors: str) -> dict[str, float]:
+    """The mean square of each factor and interaction of a full layout; `factors` has a letter for each axis.
+
+    A term with no degrees of freedom, as with a single reader, is 0.
+
+    Example:
+        >>> mean_squares(np.array([[1.0, 3.0], [2.0, 6.0]]), "TR")
+        {'T': 4.0, 'R': 9.0, 'TR': 1.0}
+    """
+    squares = {}
+    for size in range(1, values.ndim + 1):
+        for axes in combinations(range(values.ndim), size):
+            term = values.mean(axis=tuple(set(range(values.ndim)) - set(axes)), keepdims=True)
+            for axis in axes:
+                # Taking off the first level beforehand leaves exactly 0 where all levels are equal.
+                term = term - term.take([0], axis)
+                term -= term.mean(axis, keepdims=True)
+            df = math.prod(values.shape[axis] - 1 for axis in axes)
+            total = float(np.vdot(term, term)) * values.size / term.size
+            squares["".join(factors[axis] for axis in axes)] = total / df if df else 0.0
+    return squares
