@@ -19,6 +19,13 @@ def plain_batch(values: Any) -> Tensor:
     return values.as_tensor() if isinstance(values, MetaTensor) else torch.as_tensor(values)
 
 
+def binary_scores(outputs: Tensor, probabilities: bool = False) -> Tensor:
+    """Return one score a sample for outputs (N,), (N, 1) or (N, 2)."""
+    if outputs.shape[1:] == (2,):
+        return outputs[:, 1] if probabilities else outputs[:, 1] - outputs[:, 0]
+    return outputs.reshape(len(outputs))
+
+
 class Task:
     """How outputs and targets are laid out.
 
@@ -49,9 +56,7 @@ class Task:
             return self._against_the_rest(outputs, target.reshape(-1), probabilities)
         if self.kind == "multilabel":
             return outputs, target.to(outputs.dtype)
-        if outputs.shape[1:] == (2,):
-            outputs = outputs[:, 1] if probabilities else outputs[:, 1] - outputs[:, 0]
-        return outputs.reshape(-1, 1), target.reshape(-1, 1).to(outputs.dtype)
+        return binary_scores(outputs, probabilities)[:, None], target.reshape(-1, 1).to(outputs.dtype)
 
     def _check_shapes(self, outputs: Tensor, target: Tensor) -> None:
         one_target_each = outputs.ndim > 0 and target.numel() == len(outputs)

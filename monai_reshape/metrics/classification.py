@@ -56,7 +56,8 @@ class ScoreMetric(GatheredMetric):
         if scores.shape[1] == 1:
             result = self.measure_question(scores[:, 0], labels[:, 0])
             return result if len(result) > 1 else next(iter(result.values()))
-        mains, details = [], {}
+        mains = []
+        details: dict[str, float] = {}
         for question in range(scores.shape[1]):
             try:
                 (_, main), *others = self.measure_question(scores[:, question], labels[:, question]).items()

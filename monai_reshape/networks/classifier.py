@@ -50,7 +50,7 @@ class RadiographClassifier(nn.Module):
         self.head = nn.Linear(self.backbone.head_hidden_size, outputs)
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(self.backbone.pretrained_cfg[name]))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
         self.train()
 
     def train(self, mode: bool = True) -> Self:

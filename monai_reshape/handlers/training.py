@@ -1,0 +1,96 @@
+"""Small handlers that keep a training run sound."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from ignite.engine import Engine, Events
+from monai.transforms import Randomizable
+
+from monai_reshape import ranks
+from monai_reshape.errors import InputError
+
+
+class ReseedHandler:
+    """Seeds torch and the given transforms from (seed, epoch, rank) as each epoch starts.
+
+    Ranks then augment differently, and a resumed run draws what an unbroken one would have drawn.
+    """
+
+    def __init__(self, seed: int, transforms: Sequence[object] = ()) -> None:
+        self.seed, self.transforms = seed, transforms
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.EPOCH_STARTED, self)
+
+    def __call__(self, engine: Engine) -> None:
+        entropy = np.random.SeedSequence([self.seed, engine.state.epoch, ranks.rank()])
+        torch_seed, *seeds = entropy.generate_state(1 + len(self.transforms)).tolist()
+        torch.manual_seed(torch_seed)
+        for transform, seed in zip(self.transforms, seeds, strict=True):
+            if isinstance(transform, Randomizable):
+                transform.set_random_state(seed)
+
+
+class FiniteLossHandler:
+    """Stops a MONAI trainer, with an `InputError`, at the first loss that is not finite."""
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self)
+
+    def __call__(self, engine: Engine) -> None:
+        output: Any = engine.state.output
+        loss = torch.as_tensor((output[0] if isinstance(output, list) else output)["loss"])
+        if not loss.isfinite():
+            raise InputError(
+                f"the loss is not finite ({loss.item()}) at step {engine.state.iteration}, in epoch "
+                f"{engine.state.epoch}, so training has stopped; try a lower --lr"
+            )
+
+
+class SharedBuffersHandler:
+    """Copies rank 0's batch-norm statistics to all ranks as an evaluator starts, so that all score alike."""
+
+    def __init__(self, network: torch.nn.Module) -> None:
+        self.network = network
+
+    def attach(self, engine: Engine) -> None:
+        if ranks.world_size() > 1:
+            engine.add_event_handler(Events.STARTED, self)
+
+    def __call__(self) -> None:
+        for buffer in self.network.buffers():
+            dist.broadcast(buffer, 0)
+
+
+class BestEpochHandler:
+    """Keeps a copy of the weights of the epoch that a MONAI evaluator's key metric rates best.
+
+    Its `state_dict` includes the best score, which a restarted evaluator would otherwise forget.
+    """
+
+    def __init__(self, network: torch.nn.Module) -> None:
+        self.network = network
+        self.weights: dict[str, torch.Tensor] = {}
+
+    def attach(self, engine: Engine) -> None:
+        self.evaluator: Any = engine
+        engine.add_event_handler(Events.COMPLETED, self)
+
+    @property
+    def epoch(self) -> int:
+        """The best epoch so far, counted from 1."""
+        return self.evaluator.state.best_metric_epoch
+
+    def __call__(self, engine: Engine) -> None:
+        if self.epoch == engine.state.epoch:
+            self.weights = {key: value.to("cpu", copy=True) for key, value in self.network.state_dict().items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"weights": self.weights, "epoch": self.epoch, "score": float(self.evaluator.state.best_metric)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.weights = state["weights"]
+        self.evaluator.state.best_metric_epoch, self.evaluator.state.best_metric = state["epoch"], state["score"]
