@@ -122,7 +122,8 @@ class ImageCache:
         return {record[:DIGEST_BYTES]: (row, record[DIGEST_BYTES:]) for row, record in enumerate(records)}
 
     def _append(self, files: dict[bytes, Path], preprocessing: Preprocessing) -> list[InputError]:
-        failures, records = [], []
+        failures = []
+        records: list[bytes] = []
         with self._pixels.open("ab") as pixels, self._index.open("ab") as index:
 
             def commit() -> None:

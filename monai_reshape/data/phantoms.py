@@ -15,7 +15,7 @@ SHAPE = (144, 128)
 BITS = 12
 
 
-def write_phantoms(folder: str | Path, patients: int = 400, seed: int = 0) -> Path:
+def write_phantoms(folder: str | Path, patients: int = 900, seed: int = 0) -> Path:
     """Write one or two phantoms a patient and a table of ``image, finding``; return the table's path.
 
     A third of the patients have a bright round `FINDING` in one lung. Patient ids are in the headers only, and every
@@ -45,9 +45,9 @@ def _chest(random: np.random.Generator, opacity: bool) -> np.ndarray:
     ribs = np.sin(22 * (down - 0.35 * across**2) + random.uniform(0, 6)) > 0.4
     image = 0.1 + 0.55 * ellipse(0.2, 0, 1.3, 0.88) + 0.15 * (np.abs(across) < 0.07) + lungs * (0.07 * ribs - 0.38)
     if opacity:
-        radius = random.uniform(0.11, 0.18)
+        radius = random.uniform(0.14, 0.22)
         centre = random.uniform(-0.4, 0.1), random.choice([-0.42, 0.42])
-        image += random.uniform(0.2, 0.4) * ellipse(*centre, radius, radius)
+        image += random.uniform(0.25, 0.45) * ellipse(*centre, radius, radius)
     return np.clip(gaussian_filter(image, 1.2) + random.normal(0, 0.015, SHAPE), 0, 1)
 
 

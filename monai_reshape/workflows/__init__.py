@@ -1,0 +1,36 @@
+"""What the bundles share: options, the process group, cohorts and run folders."""
+
+from monai_reshape.workflows.cohort import Cohort, training_cohort
+from monai_reshape.workflows.evaluation import evaluate_run, evaluation_cohort, leave_out_seen
+from monai_reshape.workflows.inference import files_below, score_folder
+from monai_reshape.workflows.monitor import TrainingMonitor
+from monai_reshape.workflows.options import EvaluateOptions, InferenceOptions, TrainOptions
+from monai_reshape.workflows.output_folder import OutputFolder
+from monai_reshape.workflows.process import distributed, explain_errors, local_device, mixed_precision, start, stop
+from monai_reshape.workflows.run_folder import RunFolder
+from monai_reshape.workflows.training import begin_run, finish_run, run_config
+
+__all__ = [
+    "Cohort",
+    "EvaluateOptions",
+    "InferenceOptions",
+    "OutputFolder",
+    "RunFolder",
+    "TrainOptions",
+    "TrainingMonitor",
+    "begin_run",
+    "distributed",
+    "evaluate_run",
+    "evaluation_cohort",
+    "explain_errors",
+    "files_below",
+    "finish_run",
+    "leave_out_seen",
+    "local_device",
+    "mixed_precision",
+    "run_config",
+    "score_folder",
+    "start",
+    "stop",
+    "training_cohort",
+]

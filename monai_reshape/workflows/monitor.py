@@ -1,0 +1,96 @@
+"""What a user watches during training: TensorBoard, a progress bar, and a line for each epoch."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+from ignite.engine import Engine, Events
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+from monai_reshape import ranks
+from monai_reshape.handlers import OutputCollector
+from monai_reshape.losses import AUCReshapingLoss
+from monai_reshape.losses.tasks import binary_scores
+from monai_reshape.reports import roc_figure
+
+SAMPLE_INPUTS = 16
+
+
+class TrainingMonitor:
+    """A trainer's handler; put it after the validation handler and before the checkpoint, on every rank.
+
+    Rank 0 alone writes, and every tag counts in training steps, so that a resumed run can purge what it repeats.
+
+    Args:
+        log_dir: for TensorBoard.
+        evaluator: the validator, whose metrics are logged.
+        specificity: marked on the ROC curve.
+    """
+
+    def __init__(self, log_dir: str | Path, evaluator: Engine, specificity: float) -> None:
+        self.log_dir, self.evaluator, self.specificity = log_dir, evaluator, specificity
+        self.outputs = OutputCollector()
+        self.outputs.attach(evaluator)
+        self.writer: Any = None
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._step)
+        engine.add_event_handler(Events.EPOCH_COMPLETED, self._end_epoch)
+        engine.add_event_handler(Events.COMPLETED, self._close)
+
+    def _start_epoch(self, engine: Engine) -> None:
+        first = ranks.rank() == 0
+        if first and self.writer is None:
+            self.writer = SummaryWriter(str(self.log_dir), purge_step=engine.state.iteration + 1)
+        self.totals = torch.zeros(4, dtype=torch.float64)  # loss, steps, boosted positives, positives
+        self.bar = tqdm(
+            desc=self._name(engine), total=engine.state.epoch_length, leave=False, disable=None if first else True
+        )
+
+    def _step(self, engine: Any) -> None:
+        output, step, loss = engine.state.output, engine.state.iteration, engine.loss_function
+        counts = (loss.last_boosted, loss.last_positives) if isinstance(loss, AUCReshapingLoss) else (0, 0)
+        value = output["loss"].item()
+        self.totals += torch.tensor([value, 1, *map(float, counts)])
+        self.bar.set_postfix(loss=f"{value:.3f}", refresh=False)
+        self.bar.update()
+        if self.writer:
+            self.writer.add_scalar("train/loss", value, step)
+            self.writer.add_scalar("train/learning_rate", engine.optimizer.param_groups[0]["lr"], step)
+            if step == 1:
+                self.writer.add_images("train/inputs", output["image"][:SAMPLE_INPUTS], step)
+
+    def _end_epoch(self, engine: Engine) -> None:
+        self.bar.close()
+        loss, steps, boosted, positives = torch.stack(ranks.gather(self.totals)).sum(0).tolist()
+        outputs, metrics, step = self.outputs.gathered(), self.evaluator.state.metrics, engine.state.iteration
+        if not self.writer:
+            return
+        scalars = {"train/epoch_loss": loss / steps} | {f"validation/{name}": value for name, value in metrics.items()}
+        if positives:
+            scalars["train/share_of_positives_boosted"] = boosted / positives
+        for tag, value in scalars.items():
+            if isinstance(value, float) and math.isfinite(value):
+                self.writer.add_scalar(tag, value, step)
+        scores, labels = binary_scores(outputs["pred"]).numpy(), outputs["label"].numpy()
+        self.writer.add_figure("validation/roc", roc_figure(scores, labels, [self.specificity]), step, close=False)
+        self.writer.flush()
+        shown = ", ".join(
+            f"{name} {metrics[name]:.3f}" for name in ("loss", "auc", "partial_auc", "sensitivity") if name in metrics
+        )
+        best = (
+            " (best so far)" if getattr(self.evaluator.state, "best_metric_epoch", None) == engine.state.epoch else ""
+        )
+        ranks.say(f"{self._name(engine)}: loss {loss / steps:.3f}; validation {shown}{best}")
+
+    def _close(self) -> None:
+        if self.writer:
+            self.writer.close()
+            self.writer = None
+
+    @staticmethod
+    def _name(engine: Engine) -> str:
+        return f"Epoch {engine.state.epoch}/{engine.state.max_epochs}"

@@ -1,0 +1,138 @@
+"""The options of each config. Their defaults stand in the YAML; their checks stand here."""
+
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self
+
+from monai_reshape.errors import InputError
+from monai_reshape.networks.classifier import check_backbone
+from monai_reshape.workflows import values
+from monai_reshape.workflows.config import check_no_stray_keys, option_value, running_parser, typed_values
+from monai_reshape.workflows.values import choice, flag, optional, path, several, text, whole
+
+MAX_SEED = 2**32 - 1
+
+
+def option(convert: values.Converter, for_reader: bool = False) -> Any:
+    return field(metadata={"convert": convert, "for_reader": for_reader})
+
+
+@dataclass(frozen=True)
+class Options:
+    """What every config takes."""
+
+    dataset_dir: Path | None = option(optional(path))
+    output_dir: Path | None = option(optional(path))
+    batch_size: int = option(whole(1, 65536))
+
+    @classmethod
+    def from_config(cls) -> Self:
+        """Read and convert the options of the config that is being run."""
+        parser, typed = running_parser(), typed_values()
+        given = {f.name: typed[f.name] if f.name in typed else option_value(parser, f.name) for f in fields(cls)}
+        return cls(**{f.name: f.metadata["convert"](f"--{f.name}", given[f.name]) for f in fields(cls)})
+
+    def check(self) -> None:
+        """Refuse stray options, and sets of options that cannot run. MONAI's verify commands never call this."""
+        check_no_stray_keys(running_parser(), ["device", *(f.name for f in fields(self))])
+        if self.dataset_dir and not self.dataset_dir.is_dir():
+            raise InputError(f"--dataset_dir {self.dataset_dir} is not a folder")
+
+    def require(self, **meanings: str) -> None:
+        for name, meaning in meanings.items():
+            if getattr(self, name) is None:
+                raise InputError(f"give --{name}: {meaning}")
+
+
+@dataclass(frozen=True)
+class TableOptions(Options):
+    """What configs that read a label table take."""
+
+    labels: list[Path] | None = option(optional(several(path, bare_commas=False)))
+    target: list[str] | None = option(optional(several(text, bare_commas=False)))
+    image_column: str | None = option(optional(text), for_reader=True)
+    label_column: str | None = option(optional(text), for_reader=True)
+    patient_column: str | None = option(optional(text), for_reader=True)
+    split_column: str | None = option(optional(text), for_reader=True)
+    where: str | None = option(optional(text), for_reader=True)
+    uncertain: str | None = option(optional(text), for_reader=True)
+    empty: str | None = option(optional(text), for_reader=True)
+    conflict: str | None = option(optional(text), for_reader=True)
+    missing: str | None = option(optional(text), for_reader=True)
+    subgroups: list[str] | None = option(optional(several(text)))
+    cache_dir: Path = option(path)
+
+    def for_reader(self) -> dict[str, Any]:
+        """Return the keyword arguments of `tables.load_manifest`; None for those not given."""
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata["for_reader"]}
+
+
+@dataclass(frozen=True)
+class TrainOptions(TableOptions):
+    """The options of ``train.yaml``."""
+
+    positive: str = option(choice("present", "absent"))
+    validation_fraction: float = option(values.rate)
+    calibration_fraction: float = option(values.fraction)
+    test_fraction: float = option(values.rate)
+    seed: int = option(whole(0, MAX_SEED))
+    split_seed: int = option(whole(0, MAX_SEED))
+    resume: bool = option(flag)
+    specificity: float = option(values.rate)
+    confidence: float = option(values.rate)
+    backbone: str = option(lambda name, value: check_backbone(text(name, value).lower()))
+    weights: str = option(text)
+    frozen: bool = option(flag)
+    image_size: int | list[int] = option(values.size)
+    equalize: bool = option(flag)
+    dynamic_window: bool = option(flag)
+    epochs: int = option(whole(1, 100_000))
+    lr: float = option(values.number)
+    weight_decay: float = option(values.number)
+    loss: str = option(choice("auc_reshaping", "cross_entropy"))
+    boosts: list[float] = option(several(values.number))
+    boost_specificities: list[float] = option(several(values.rate))
+    class_weights: bool = option(flag)
+    weighted_sampling: bool = option(flag)
+    select_by: str = option(choice("partial_auc", "auc", "sensitivity", "pr_auc", "loss"))
+    amp: bool = option(flag)
+
+    def check(self) -> None:
+        super().check()
+        self.require(output_dir="the folder for this run")
+        if self.dataset_dir:
+            self.require(target="what is positive, as the name of a 0/1 column or a value of the label column")
+        elif self.labels or self.target:
+            self.require(dataset_dir="the folder that holds the images")
+        if len(self.boosts) not in (1, len(self.boost_specificities)):
+            raise InputError(f"give one value for --boosts, or one for each of {self.boost_specificities}")
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(TableOptions):
+    """The options of ``evaluate.yaml``."""
+
+    run_dir: Path | None = option(optional(path))
+    trust_run: bool = option(flag)
+
+    def check(self) -> None:
+        super().check()
+        self.require(run_dir="the folder that training wrote", output_dir="a new folder for the results")
+        if self.labels or self.target:
+            self.require(dataset_dir="the folder that holds the images")
+
+
+@dataclass(frozen=True)
+class InferenceOptions(Options):
+    """The options of ``inference.yaml``."""
+
+    run_dir: Path | None = option(optional(path))
+    trust_run: bool = option(flag)
+
+    def check(self) -> None:
+        super().check()
+        self.require(
+            run_dir="the folder that training wrote",
+            dataset_dir="the folder of images to score",
+            output_dir="a new folder for the scores",
+        )

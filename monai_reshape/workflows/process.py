@@ -1,0 +1,81 @@
+"""Starting and ending a bundle's process: errors, device, process group, seed."""
+
+import os
+import sys
+from datetime import timedelta
+from types import TracebackType
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from monai.utils import set_determinism
+from torch.nn.parallel import DistributedDataParallel
+
+from monai_reshape import ranks
+from monai_reshape.errors import InputError
+from monai_reshape.workflows.config import from_command_line
+
+GROUP_TIMEOUT = timedelta(minutes=60)  # a rank may wait this long while another writes the report or fills its cache
+
+
+def explain_errors() -> None:
+    """On the command line, end an `InputError` or a full disk with one message in place of a traceback."""
+    if not from_command_line():
+        return
+    default_hook = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        cause = InputError.behind(error) or (error if isinstance(error, OSError) else None)
+        if cause is None:
+            default_hook(kind, error, traceback)
+        else:
+            print(f"error: {cause}", file=sys.__stderr__, flush=True)
+
+    sys.excepthook = hook
+
+
+def local_device(name: str = "auto") -> torch.device:
+    """Return this rank's GPU for ``auto`` (if there is one) and ``cuda``, or else the device named."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name)
+    except RuntimeError:
+        raise InputError(f"--device must be auto, cpu, cuda or cuda:N, got {name!r}") from None
+    if device.type == "cuda" and device.index >= torch.cuda.device_count():
+        raise InputError(
+            f"there is no {device}: this machine has {torch.cuda.device_count()} GPUs; "
+            "start fewer processes, or use --device cpu"
+        )
+    return device
+
+
+def start(device: torch.device | str, seed: int = 0) -> None:
+    """Join the process group under ``torchrun`` (NCCL on GPUs, gloo otherwise), and seed every generator."""
+    on_gpu = torch.device(device).type == "cuda"
+    if on_gpu:
+        torch.cuda.set_device(device)
+        # TF32 would round the scores that the threshold is set on; training has mixed precision instead.
+        torch.backends.cudnn.allow_tf32 = False
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
+        dist.init_process_group("nccl" if on_gpu else "gloo", timeout=GROUP_TIMEOUT)
+    set_determinism(seed)
+
+
+def stop() -> None:
+    """Leave the process group, once every rank is done."""
+    if ranks.world_size() > 1:
+        dist.barrier()
+        dist.destroy_process_group()
+
+
+def distributed(network: torch.nn.Module) -> torch.nn.Module:
+    """Return `network`, wrapped so that its gradients are averaged if there are several ranks."""
+    return DistributedDataParallel(network) if ranks.world_size() > 1 else network
+
+
+def mixed_precision(device: torch.device | str, wanted: bool) -> dict[str, Any] | None:
+    """Return a trainer's ``amp_kwargs``: bfloat16 where the GPU has it, float16 on older ones, None on a CPU."""
+    if not wanted or torch.device(device).type != "cuda":
+        return None
+    return {"dtype": torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16}

@@ -1,0 +1,125 @@
+"""Reading back what training stored."""
+
+import json
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from pydoc import locate
+from typing import Any
+
+import pandas as pd
+import torch
+import yaml
+from monai.bundle import ConfigParser
+from monai.transforms import Transform
+
+from monai_reshape.errors import InputError
+from monai_reshape.networks.weights import read_checkpoint
+from monai_reshape.stats import OperatingPoint
+from monai_reshape.tables import parse_binary, read_table
+
+FORMAT_VERSION = 1
+CONFIG, MODEL, OPERATING_POINT, SPLITS, IMAGES = (
+    "config.yaml",
+    "model.pt",
+    "operating_point.json",
+    "splits.csv",
+    "images.csv",
+)
+TRUSTED_PACKAGES = ("monai_reshape.networks.", "monai_reshape.transforms.", "monai.networks.nets.", "monai.transforms.")
+
+
+class RunFolder:
+    """A training run's folder. Nothing is read until it is asked for.
+
+    Args:
+        path: the folder.
+        trust: allow its ``config.yaml`` to run any code. Otherwise it may only name our own and MONAI's networks and
+            transforms, with plain arguments.
+    """
+
+    def __init__(self, path: str | Path, trust: bool = False) -> None:
+        self.path, self.trust = Path(path), trust
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        """The resolved config."""
+        config = self._parse(CONFIG, yaml.safe_load)
+        version = config.get("format_version") if isinstance(config, dict) else None
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"{self.path / CONFIG} has format_version {version!r}, and this release reads {FORMAT_VERSION}; "
+                "use the release of monai_reshape that wrote it"
+            )
+        return config
+
+    @cached_property
+    def operating_point(self) -> OperatingPoint:
+        """The deployed threshold."""
+        return OperatingPoint.from_dict(self._parse(OPERATING_POINT, json.loads), self.path / OPERATING_POINT)
+
+    def images(self) -> pd.DataFrame:
+        """Return every image of the run: ``image``, ``patient``, ``split``, ``label`` and ``fingerprint``."""
+        details = read_table(self._file(IMAGES))
+        details["label"] = parse_binary(details, "label").astype(int)
+        return read_table(self._file(SPLITS)).merge(details, on="image")
+
+    def preprocessing(self) -> Any:
+        """Return the transform from a file to the network's input, as training used it."""
+        return self._build("preprocessing")
+
+    def network(self) -> torch.nn.Module:
+        """Return the trained network, on the CPU and in eval mode."""
+        network = self._build("network_def")
+        try:
+            network.load_state_dict(read_checkpoint(self._file(MODEL)))
+        except RuntimeError as error:
+            raise InputError(f"{self.path / MODEL} does not fit the network in {CONFIG}; restore both files") from error
+        return network.eval()
+
+    def _file(self, name: str) -> Path:
+        if not (self.path / name).is_file():
+            unfinished = (self.path / CONFIG).is_file()
+            mend = (
+                "finish the run with --resume"
+                if unfinished
+                else "--run_dir must be the output folder of a training run"
+            )
+            raise InputError(f"{self.path} has no {name}; {mend}")
+        return self.path / name
+
+    def _parse(self, name: str, parse: Any) -> Any:
+        content = self._file(name).read_bytes()
+        try:
+            return parse(content)
+        except (ValueError, yaml.YAMLError) as error:
+            raise InputError(f"{self.path / name} is damaged; restore the file that training wrote") from error
+
+    def _build(self, name: str) -> Any:
+        config = self.config if self.trust else {name: self.config[name]}
+        if not self.trust and (code := next(_foreign_code(config), None)):
+            raise InputError(f"{self.path / CONFIG} would run {code!r}; if you trust its author, add --trust_run")
+        return ConfigParser(config).get_parsed_content(name)
+
+
+def _foreign_code(item: Any) -> Iterator[str]:
+    if isinstance(item, dict):
+        if "_target_" in item and not _is_plain_component(str(item["_target_"])):
+            yield str(item["_target_"])
+        yield from item.keys() & {"_debug_", "_mode_"}
+    if isinstance(item, dict | list):
+        for value in item.values() if isinstance(item, dict) else item:
+            yield from _foreign_code(value)
+    elif isinstance(item, str) and item.startswith(("$", "@", "%")):
+        yield item
+
+
+def _is_plain_component(target: str) -> bool:
+    found = locate(target) if target.startswith(TRUSTED_PACKAGES) else None
+    # A dotted name can also reach whatever those packages import, so check where the class is defined.
+    return (
+        isinstance(found, type)
+        and issubclass(found, torch.nn.Module | Transform)
+        and found.__module__.startswith(TRUSTED_PACKAGES)
+        and not found.__module__.startswith("monai.transforms.io")  # these read and write other files
+    )

@@ -1,0 +1,105 @@
+"""What ``train.yaml`` does before and after MONAI's trainer runs."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+from monai.engines import Evaluator
+
+from monai_reshape import ranks, stats
+from monai_reshape.data import ImageCache
+from monai_reshape.errors import InputError, listing
+from monai_reshape.files import write_text
+from monai_reshape.handlers import BestEpochHandler
+from monai_reshape.handlers.resume import save_tensors
+from monai_reshape.tables import write_table
+from monai_reshape.workflows.cohort import Cohort
+from monai_reshape.workflows.config import resolved_config
+from monai_reshape.workflows.options import TrainOptions
+from monai_reshape.workflows.output_folder import OutputFolder
+from monai_reshape.workflows.results import score_images, versions, with_scores, write_results
+from monai_reshape.workflows.run_folder import CONFIG, FORMAT_VERSION, IMAGES, MODEL, SPLITS, RunFolder
+
+# A resumed run may differ in these. The images are compared by content, wherever they lie.
+MAY_CHANGE = {
+    "resume",
+    "output_dir",
+    "cache_dir",
+    "dataset_dir",
+    "labels",
+    "subgroups",
+    "device",
+    "versions",
+    "notices",
+}
+
+
+def run_config(options: TrainOptions, cohort: Cohort) -> dict[str, Any]:
+    """Return the resolved config, as ``config.yaml`` stores it."""
+    header = {"format_version": FORMAT_VERSION, "versions": versions(), "processes": ranks.world_size()}
+    data = {"dataset_dir": str(cohort.folder), "target": cohort.target}
+    facts = {"named_patients": cohort.named_patients, "notices": cohort.notices}
+    return header | resolved_config(asdict(options) | data | facts, left_in_place=MAY_CHANGE)
+
+
+def begin_run(output: OutputFolder, config: dict[str, Any], cohort: Cohort, cache: ImageCache) -> None:
+    """Claim the output folder and store what defines the run or, on resuming, check that it is the same run."""
+    images = cohort.images[["image", "patient", "split", "label"]].assign(fingerprint=cache.fingerprints)
+    output.claim()
+    ranks.on_first_rank(lambda: _store_or_compare(RunFolder(output.path), config, images))
+
+
+def _store_or_compare(run: RunFolder, config: dict[str, Any], images: pd.DataFrame) -> None:
+    if (run.path / CONFIG).exists():
+        _check_same_config(run, config)
+    else:
+        write_text(run.path / CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+    if not (run.path / IMAGES).exists():
+        write_table(run.path / SPLITS, images[["image", "patient", "split"]])
+        write_table(run.path / IMAGES, images[["image", "label", "fingerprint"]])
+    elif changed := pd.concat([run.images(), images]).drop_duplicates(keep=False)["image"].unique().tolist():
+        raise InputError(
+            f"cannot resume {run.path}: the pixels, label, patient or split of {listing(changed)} have changed; "
+            "restore the data, or choose another --output_dir"
+        )
+
+
+def _check_same_config(run: RunFolder, config: dict[str, Any]) -> None:
+    changed = [key for key in config if key not in MAY_CHANGE and run.config.get(key) != config[key]]
+    plain = [
+        f"{key} was {run.config.get(key)}, not {config[key]}" for key in changed if not isinstance(config[key], dict)
+    ]
+    if changed:
+        raise InputError(
+            f"cannot resume {run.path} with other settings ({listing(plain or changed, '; ')}); "
+            "repeat the first command with --resume, or choose another --output_dir"
+        )
+
+
+def finish_run(
+    output: OutputFolder,
+    config: dict[str, Any],
+    cohort: Cohort,
+    best: BestEpochHandler,
+    evaluator: Evaluator,
+    preprocessing: Callable[[Path], Any],
+) -> None:
+    """Score the held-out images with the best epoch's weights, set the threshold, and write the results."""
+    best.network.load_state_dict(best.weights)
+    predictions = with_scores(cohort, score_images(evaluator))
+    negatives = predictions[(predictions["label"] == 0) & (predictions["split"] != "test")]
+    calibration = negatives[negatives["split"] == "calibration"]
+    point = stats.choose_operating_point(
+        calibration["score"], calibration["patient"], negatives["score"], config["specificity"], config["confidence"]
+    )
+
+    def write() -> None:
+        save_tensors(output.path / MODEL, best.weights)
+        subgroups = config["subgroups"]
+        write_results(output.path, cohort, predictions, point, config, preprocessing, subgroups, best_epoch=best.epoch)
+
+    ranks.on_first_rank(write)
+    output.release()

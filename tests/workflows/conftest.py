@@ -1,0 +1,67 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from monai.bundle import ConfigWorkflow
+
+from monai_reshape.data import write_phantoms
+from monai_reshape.errors import InputError
+
+CONFIGS = Path(__file__).parents[2] / "bundles/cxr/configs"
+
+
+def run(config, **options):
+    """Run a shipped config in this process; an `InputError` comes out unwrapped."""
+    files = [str(CONFIGS / f"{name}.yaml") for name in config.split("+")]
+    options = {key: str(value) if isinstance(value, Path) else value for key, value in options.items()}
+    workflow = ConfigWorkflow(files, **options)
+    try:
+        workflow.initialize()
+        workflow.run()
+        workflow.finalize()
+    except RuntimeError as error:
+        raise InputError.behind(error) or error from None
+    return workflow
+
+
+def command(config, processes=1, **options):
+    launcher = ["-m", "torch.distributed.run", "--standalone", f"--nproc_per_node={processes}"] * (processes > 1)
+    words = [word for name, value in options.items() for word in (f"--{name}", str(value))]
+    return [sys.executable, *launcher, "-m", "monai.bundle", "run", f"--config_file={CONFIGS / config}.yaml", *words]
+
+
+def run_command(config, **options):
+    return subprocess.run(command(config, **options), capture_output=True, text=True, timeout=300)
+
+
+def same_weights(first, second):
+    first, second = (torch.load(folder / "model.pt", weights_only=True) for folder in (first, second))
+    return first.keys() == second.keys() and all(torch.equal(first[key], second[key]) for key in first)
+
+
+@pytest.fixture(scope="session")
+def quick(tmp_path_factory):
+    """The options of a short run on a few phantoms."""
+    folder = tmp_path_factory.mktemp("phantoms")
+    return {
+        "dataset_dir": folder,
+        "labels": write_phantoms(folder, patients=90),
+        "cache_dir": tmp_path_factory.mktemp("cache"),
+        "target": "Opacity",
+        "backbone": "test_resnet",
+        "weights": "random",
+        "image_size": 48,
+        "epochs": 3,
+        "batch_size": 16,
+        "device": "cpu",
+    }
+
+
+@pytest.fixture(scope="session")
+def trained(quick, tmp_path_factory):
+    """A finished run."""
+    folder = tmp_path_factory.mktemp("runs") / "run"
+    run("train", **quick, output_dir=folder)
+    return folder

@@ -1,0 +1,64 @@
+import json
+from importlib.metadata import version
+
+import pytest
+from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
+
+from monai_reshape.errors import InputError
+from monai_reshape.workflows import values
+from tests.workflows.conftest import CONFIGS
+
+METADATA = str(CONFIGS / "metadata.json")
+
+
+def test_metadata_has_what_monais_schema_requires(tmp_path):
+    # MONAI would download its schema, so its required keys are restated here.
+    tensor = {"required": ["type", "format", "num_channels", "spatial_shape", "dtype", "value_range"]}
+    sides = {"required": ["inputs", "outputs"], "additionalProperties": {"additionalProperties": tensor}}
+    required = "schema version monai_version pytorch_version numpy_version required_packages_version task description"
+    schema = {"required": [*required.split(), "authors", "copyright"], "properties": {"network_data_format": sides}}
+    (tmp_path / "schema.json").write_text(json.dumps(schema))
+    verify_metadata(METADATA, tmp_path / "schema.json")
+    metadata = json.loads((CONFIGS / "metadata.json").read_text())
+    assert metadata["version"] in metadata["changelog"]
+    assert metadata["required_packages_version"]["monai_reshape"] == version("monai_reshape")
+
+
+@pytest.mark.parametrize("config", ["train", "inference"])
+def test_the_network_fits_the_metadata(config):
+    verify_net_in_out("network_def", METADATA, str(CONFIGS / f"{config}.yaml"), device="cpu")
+
+
+@pytest.mark.parametrize(("config", "kind"), [("train", "train"), ("evaluate", "infer"), ("inference", "infer")])
+def test_workflow_properties(config, kind, trained, quick, tmp_path):
+    options = quick if kind == "train" else {"run_dir": trained, "dataset_dir": quick["dataset_dir"]}
+    options = options | {"output_dir": tmp_path} | ({"cache_dir": quick["cache_dir"]} if config != "inference" else {})
+    options = {name: str(value) for name, value in options.items()}
+    workflow = ConfigWorkflow(str(CONFIGS / f"{config}.yaml"), workflow_type=kind, **options)
+    workflow.initialize()
+    assert workflow.check_properties() == []
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("Pleural Effusion", ["Pleural Effusion"]),
+        ("[Pleural Effusion,Edema]", ["Pleural Effusion", "Edema"]),
+        ("['Mass, left', 'Edema']", ["Mass, left", "Edema"]),
+        ("Mass, left", ["Mass, left"]),
+        (("Mass", 5), ["Mass", "5"]),
+    ],
+)
+def test_lists_as_people_type_them(typed, expected):
+    assert values.several(values.text, bare_commas=False)("--target", typed) == expected
+
+
+def test_sizes_as_people_type_them():
+    assert [values.size("--image_size", typed) for typed in (64, "64", "64x48", (64, 48))] == [
+        64,
+        64,
+        [64, 48],
+        [64, 48],
+    ]
+    with pytest.raises(InputError, match="from 32 to 8,192"):
+        values.size("--image_size", 100_000)
