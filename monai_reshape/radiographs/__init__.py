@@ -1,7 +1,20 @@
 """Reading radiographs as a viewer shows them: NumPy in and out, no torch."""
 
-from monai_reshape.radiographs.reading import NotAnImageError, Radiograph, read_patient_id, read_radiograph
+from monai_reshape.radiographs.options import MAX_PIXELS, ReadOptions
+from monai_reshape.radiographs.reading import Radiograph, read_patient_id, read_radiograph
+from monai_reshape.radiographs.stored import NotAnImageError
+from monai_reshape.radiographs.tags import ALLOWED_TAGS
 
+# Part of cache keys: raise it whenever the same file and options come to give other pixels.
 PIXEL_VERSION = 1
 
-__all__ = ["PIXEL_VERSION", "NotAnImageError", "Radiograph", "read_patient_id", "read_radiograph"]
+__all__ = [
+    "ALLOWED_TAGS",
+    "MAX_PIXELS",
+    "PIXEL_VERSION",
+    "NotAnImageError",
+    "Radiograph",
+    "ReadOptions",
+    "read_patient_id",
+    "read_radiograph",
+]

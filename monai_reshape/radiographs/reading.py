@@ -1,23 +1,37 @@
-"""From a file to display-ready pixels."""
+"""From a file to display-ready pixels, through one look-up table and one resize."""
 
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
-import pydicom
-from PIL import Image
 
 from monai_reshape.errors import InputError
-
-
-class NotAnImageError(InputError):
-    """The file is no image at all."""
+from monai_reshape.radiographs import histogram
+from monai_reshape.radiographs.dicom import read_dicom, read_dicom_patient_id
+from monai_reshape.radiographs.formats import identify
+from monai_reshape.radiographs.greyscale import apply_window
+from monai_reshape.radiographs.nifti import read_nifti
+from monai_reshape.radiographs.options import ReadOptions
+from monai_reshape.radiographs.pictures import read_jpeg2000, read_picture
+from monai_reshape.radiographs.resample import resize
+from monai_reshape.radiographs.stored import NotAnImageError, StoredImage
 
 
 @dataclass(frozen=True)
 class Radiograph:
-    """Pixels in [0, 1], bone bright, and what is known of their source."""
+    """A radiograph as a viewer shows it.
+
+    Attributes:
+        pixels: Rows x columns, float32 in [0, 1], bone bright.
+        original_shape: Rows and columns before any resize.
+        spacing: Millimetres between the original rows and between the original columns, if the file says.
+        tags: Those of `ALLOWED_TAGS` that the file has, as text.
+    """
 
     pixels: np.ndarray
     original_shape: tuple[int, int]
@@ -25,30 +39,111 @@ class Radiograph:
     tags: dict[str, str]
 
 
-def read_patient_id(path: str | Path) -> str | None:
-    """Return the PatientID of a DICOM file."""
-    if not pydicom.misc.is_dicom(path):
-        return None
-    return str(pydicom.dcmread(path, stop_before_pixels=True).get("PatientID", "")) or None
-
-
 def read_radiograph(
-    path: str | Path, size: int | tuple[int, int] | None = None, equalize: bool = False, dynamic_window: bool = False
+    path: str | Path,
+    size: int | tuple[int, int] | None = None,
+    equalize: bool = False,
+    dynamic_window: bool = False,
+    **options: Any,
 ) -> Radiograph:
-    """Read one radiograph."""
-    if Path(path).suffix.lower() in {".csv", ".txt", ".json", ".md"}:
-        raise NotAnImageError(f"{path}: not an image")
+    """Read a DICOM, PNG, JPEG, TIFF or 2D NIfTI file. Safe to call from several threads.
+
+    The steps are rescale or Modality LUT, window or VOI LUT (the image's range if it has neither), polarity, dynamic
+    window, equalisation and resize. Padding is black, and counts in no range or histogram.
+
+    Args:
+        path: The file. Its content decides the format, not its name.
+        size: Rows and columns of the result, or one number for a square. ``None`` keeps the file's size.
+        equalize: Equalise the histogram.
+        dynamic_window: Stretch the body of the histogram to [0, 1].
+        **options: The other fields of `ReadOptions`.
+
+    Raises:
+        NotAnImageError: The file is no image at all, such as a DICOMDIR or a table.
+        InputError: The file is missing, damaged, truncated, multi-frame, FOR PROCESSING or too large.
+    """
+    checked = ReadOptions(size, equalize, dynamic_window, **options)
+    with _naming(path):
+        image = _read_stored(Path(path), checked)
+        table = image.samples.table(_display_levels(image, checked))
+    codes, shape = image.samples.codes, checked.shape or image.shape
+    if shape == image.shape:
+        pixels = cv2.LUT(codes, table)
+    else:
+        pixels = resize(codes, shape, table, image.shape, image.samples.step)
+        np.minimum(pixels, 1, out=pixels)  # weights add up to 1 only within rounding
+    return Radiograph(pixels, image.shape, image.spacing, image.tags)
+
+
+def read_patient_id(path: str | Path) -> str | None:
+    """Return the PatientID from a DICOM header, or ``None`` if the file has none. No pixels are read.
+
+    Raises:
+        InputError: The file is missing, or its header is damaged.
+    """
     try:
-        if pydicom.misc.is_dicom(path):
-            header = pydicom.dcmread(path)
-            pixels = header.pixel_array.astype(np.float32)
-            pixels = -pixels if header.PhotometricInterpretation == "MONOCHROME1" else pixels
-        else:
-            pixels = np.asarray(Image.open(path).convert("F"))
-    except Exception:
-        raise InputError(f"{path}: cannot be decoded") from None
-    rows, columns = pixels.shape
-    pixels = (pixels - pixels.min()) / max(np.ptp(pixels), 1)
-    if size is not None:
-        pixels = cv2.resize(pixels, (size, size) if isinstance(size, int) else size[::-1], interpolation=cv2.INTER_AREA)
-    return Radiograph(pixels.clip(0, 1), (rows, columns), None, {})
+        with _naming(path):
+            return read_dicom_patient_id(Path(path)) if identify(Path(path)) == "DICOM" else None
+    except NotAnImageError:
+        return None
+
+
+@contextmanager
+def _naming(path: str | Path) -> Iterator[None]:
+    """Put the file's name before the cause of a failure."""
+    try:
+        yield
+    except InputError as error:
+        # Callers collect errors by the thousand, and each would keep its file mapped and open.
+        traceback.clear_frames(error.__traceback__)
+        kind = NotAnImageError if isinstance(error, NotAnImageError) else InputError
+        raise kind(f"{path}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror})") from None
+
+
+def _read_stored(path: Path, options: ReadOptions) -> StoredImage:
+    kind = identify(path)
+    if kind == "DICOM":
+        return read_dicom(path, options)
+    if kind == "JPEG2000":
+        return read_jpeg2000(path, options)
+    if kind.startswith("NIFTI"):
+        return read_nifti(path, options, compressed=kind.endswith("GZ"))
+    return read_picture(path, options, kind)
+
+
+def _chosen_view(image: StoredImage, options: ReadOptions) -> np.ndarray | None:
+    """The levels under the window that the options name; ``None`` stands for the image's range."""
+    if isinstance(options.window, tuple):
+        return apply_window(image.values, *options.window)
+    if options.window == "range" or not image.views:
+        return None
+    if options.window >= len(image.views):
+        raise InputError(f"window {options.window} was asked for, but it has only {len(image.views)}, counted from 0")
+    return image.views[options.window]
+
+
+def _display_levels(image: StoredImage, options: ReadOptions) -> np.ndarray:
+    """The final grey level of each stored pattern."""
+    view = _chosen_view(image, options)
+    shown = np.ones(len(image.values), bool) if image.padding is None else ~image.padding
+    if view is None or options.equalize or options.dynamic_window:
+        counts = image.samples.counts()
+        shown &= counts > 0
+    result = np.zeros(len(shown))
+    if not shown.any():
+        return result
+    if view is None:
+        values = image.values[shown]
+        levels = histogram.stretch(values, values.min(), values.max())
+    else:
+        levels = view[shown]
+    if image.inverted:
+        levels = 1 - levels
+    if options.dynamic_window:
+        levels = histogram.dynamic_window(levels, counts[shown])
+    if options.equalize:
+        levels = histogram.equalize(levels, counts[shown])
+    result[shown] = levels
+    return result

@@ -1,42 +1,102 @@
-"""Transforms that load a radiograph."""
+"""Loading a radiograph as a MetaTensor: a transform, its dictionary form, and a reader for MONAI's LoadImage."""
 
-from collections.abc import Hashable, Mapping
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from monai.config import KeysCollection
-from monai.data import MetaTensor
+from monai.config import KeysCollection, PathLike
+from monai.data import ImageReader, MetaTensor, get_track_meta
 from monai.transforms import MapTransform, Transform
+from monai.utils import ImageMetaKey, MetaKeys, ensure_tuple
 
-from monai_reshape.radiographs import read_radiograph
+from monai_reshape.errors import InputError
+from monai_reshape.radiographs import ALLOWED_TAGS, Radiograph, ReadOptions, read_radiograph
 
 
-class LoadRadiograph(Transform):
-    """Load a file as a (1, rows, columns) float32 tensor in [0, 1], bone bright."""
+class LoadRadiograph(ReadOptions, Transform):
+    """Load a DICOM, PNG, JPEG, TIFF or 2D NIfTI file as a (1, rows, columns) float32 tensor in [0, 1], bone bright.
 
-    def __init__(
-        self, size: int | tuple[int, int] | None = None, equalize: bool = False, dynamic_window: bool = False
-    ) -> None:
-        self.size, self.equalize, self.dynamic_window = size, equalize, dynamic_window
+    It takes the arguments of `monai_reshape.radiographs.ReadOptions`, and its ``repr`` shows them all. One instance can
+    serve several threads.
 
-    def __repr__(self) -> str:
-        return f"LoadRadiograph(size={self.size}, equalize={self.equalize}, dynamic_window={self.dynamic_window})"
+    The result's ``meta`` has the same keys and shapes for every file, so that any batch collates:
+    ``filename_or_obj``; ``spatial_shape``, the original rows and columns; ``original_spacing`` in millimetres, NaN if
+    unknown; ``affine`` and ``original_affine``, which `Geometry` reads; and each of `ALLOWED_TAGS`, ``""`` if absent.
 
-    def __call__(self, path: str | Path) -> MetaTensor:
-        radiograph = read_radiograph(path, self.size, self.equalize, self.dynamic_window)
-        return MetaTensor(torch.from_numpy(radiograph.pixels)[None])
+    Example:
+        >>> LoadRadiograph(size=256, equalize=True).size
+        (256, 256)
+    """
+
+    def __call__(self, path: PathLike) -> torch.Tensor:
+        """Return a `MetaTensor`, or a plain tensor if MONAI's tracking of metadata is switched off."""
+        radiograph = read_radiograph(Path(path), **asdict(self))
+        pixels = torch.from_numpy(radiograph.pixels[None])
+        if not get_track_meta():
+            return pixels
+        meta = _meta(radiograph, path)
+        return MetaTensor(pixels, affine=meta.pop(MetaKeys.AFFINE), meta=meta)
 
 
 class LoadRadiographd(MapTransform):
-    """The dictionary form of `LoadRadiograph`."""
+    """Replace the path under each of `keys` with its radiograph. The other arguments are those of `LoadRadiograph`."""
 
-    def __init__(self, keys: KeysCollection, allow_missing_keys: bool = False, **options: Any) -> None:
+    def __init__(self, keys: KeysCollection, *args: Any, allow_missing_keys: bool = False, **options: Any) -> None:
         super().__init__(keys, allow_missing_keys)
-        self.loader = LoadRadiograph(**options)
+        self.loader = LoadRadiograph(*args, **options)
+
+    def __repr__(self) -> str:
+        return f"LoadRadiographd(keys={self.keys}, loader={self.loader})"
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         loaded = dict(data)
         for key in self.key_iterator(loaded):
             loaded[key] = self.loader(loaded[key])
         return loaded
+
+
+class RadiographReader(ImageReader):
+    """Makes ``LoadImage(reader=RadiographReader(...))`` give the pixels and metadata of `LoadRadiograph`.
+
+    It takes the same arguments. As with MONAI's readers, ``ensure_channel_first=True`` adds the channel axis.
+    """
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        self.options = ReadOptions(*args, **options)
+
+    def verify_suffix(self, filename: Sequence[PathLike] | PathLike) -> bool:
+        """Accept any name, since a file's content decides its format."""
+        return True
+
+    def read(self, data: Sequence[PathLike] | PathLike, **options: Any) -> tuple[tuple[PathLike, ...], dict[str, Any]]:
+        """Only note what to read: after an error here, LoadImage would hand a refused file to a less careful reader."""
+        return ensure_tuple(data), asdict(self.options) | options
+
+    def get_data(self, img: tuple[tuple[PathLike, ...], dict[str, Any]]) -> tuple[np.ndarray, dict[str, Any]]:
+        """Return the rows x columns pixels and their metadata."""
+        paths, options = img
+        if len(paths) != 1:
+            raise InputError(f"RadiographReader reads one file at a time, got {len(paths)}; give each its own key")
+        radiograph = read_radiograph(Path(paths[0]), **options)
+        return radiograph.pixels, _meta(radiograph, paths[0]) | {MetaKeys.ORIGINAL_CHANNEL_DIM: math.nan}
+
+
+def _meta(radiograph: Radiograph, path: PathLike) -> dict[str, Any]:
+    """Affines take (row, column) to millimetres from the first original pixel, or to pixels if spacing is unknown."""
+    spacing = np.array(radiograph.spacing or (1.0, 1.0))
+    scale = np.divide(radiograph.original_shape, radiograph.pixels.shape)
+    affine = np.diag([*spacing * scale, 1, 1])
+    affine[:2, 3] = spacing * (scale - 1) / 2
+    return {
+        ImageMetaKey.FILENAME_OR_OBJ: str(path),
+        MetaKeys.SPATIAL_SHAPE: np.array(radiograph.original_shape),
+        MetaKeys.ORIGINAL_CHANNEL_DIM: 0,
+        MetaKeys.AFFINE: affine,
+        MetaKeys.ORIGINAL_AFFINE: np.diag([*spacing, 1, 1]),
+        "original_spacing": np.array(radiograph.spacing or (math.nan, math.nan)),
+        **{keyword: radiograph.tags.get(keyword, "") for keyword in ALLOWED_TAGS},
+    }

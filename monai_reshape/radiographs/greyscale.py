@@ -1,0 +1,104 @@
+"""The greyscale pipeline of PS3.3 C.11, applied to a list of values instead of to pixels."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from monai_reshape.errors import InputError
+from monai_reshape.radiographs.elements import Elements
+from monai_reshape.radiographs.stored import damaged, to_grey
+
+
+@dataclass(frozen=True)
+class LookUpTable:
+    """A Modality, VOI or palette LUT: `entries[0]` is the output for `first` and below, and `white` the top level."""
+
+    entries: np.ndarray
+    first: int
+    white: int
+
+    @classmethod
+    def of(cls, item: Elements, signed_input: bool, prefix: str = "LUT") -> "LookUpTable":
+        """Read the descriptor and data whose keywords start with `prefix` (C.11.1.1 and C.11.2.1.1)."""
+        descriptor, entries = item.words(f"{prefix}Descriptor"), item.words(f"{prefix}Data")
+        if len(descriptor) != 3:
+            raise damaged("LUT descriptor")
+        count, first, depth = int(descriptor[0]) or 0x10000, int(descriptor[1]), int(descriptor[2])
+        if signed_input or item.vr(f"{prefix}Descriptor") == b"SS":
+            first = _as_signed(first)
+        if len(entries) == (count + 1) // 2 < count and depth <= 8:  # two entries to a word
+            entries = entries.astype("<u2").view(np.uint8)
+        if len(entries) < count:
+            raise damaged("LUT data")
+        entries = entries[:count]
+        used = max(int(entries.max()).bit_length(), 8)
+        # Entries that overflow the stated depth, or stay in its darkest quarter, show that it is misstated.
+        if not used <= depth <= min(used + 1, 16):
+            depth = used
+        return cls(entries, first, (1 << depth) - 1)
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return self.entries[np.clip(np.rint(values) - self.first, 0, len(self.entries) - 1).astype(np.intp)]
+
+
+def _as_signed(word: int) -> int:
+    return word - 0x10000 if word >= 0x8000 else word
+
+
+def _tables(header: Elements, keyword: str, values: np.ndarray) -> list[LookUpTable]:
+    items = [item for item in header.items(keyword) if item.raw("LUTDescriptor") or item.raw("LUTData")]
+    return [LookUpTable.of(item, signed_input=values.min() < 0) for item in items]
+
+
+def modality_values(header: Elements, stored: np.ndarray, use_table: bool = True) -> np.ndarray:
+    """Apply the Modality LUT, or else slope and intercept (C.11.1)."""
+    if use_table and (tables := _tables(header, "ModalityLUTSequence", stored)):
+        return tables[0](stored).astype(np.float64)
+    slope, intercept = (header.numbers("RescaleSlope") or [1.0])[0], (header.numbers("RescaleIntercept") or [0.0])[0]
+    if not math.isfinite(abs(slope) * 0x20000 + intercept):
+        raise damaged("RescaleSlope or RescaleIntercept")
+    return stored * slope + intercept if slope else stored  # a slope of 0 stands for "not set"
+
+
+def views(header: Elements, values: np.ndarray) -> list[np.ndarray]:
+    """The levels in [0, 1] that each VOI LUT, then each usable window, gives to modality values (C.11.2)."""
+    found = [table(values) / table.white for table in _tables(header, "VOILUTSequence", values)]
+    function = header.code("VOILUTFunction") or "LINEAR"
+    for center, width in zip(header.numbers("WindowCenter"), header.numbers("WindowWidth"), strict=False):
+        if not math.isnan(center) and (width >= 1 if function == "LINEAR" else width > 0):
+            found.append(apply_window(values, center, width, function))
+    return found
+
+
+def apply_window(values: np.ndarray, center: float, width: float, function: str = "LINEAR") -> np.ndarray:
+    """The formulas of C.11.2.1.2 and C.11.2.1.3, with an output range of 0 to 1."""
+    if function == "SIGMOID":
+        return 0.5 + 0.5 * np.tanh(2 * (values - center) / width)  # the logistic curve, free of overflow
+    if function == "LINEAR":
+        center, width = center - 0.5, width - 1
+    elif function != "LINEAR_EXACT":
+        raise InputError("VOILUTFunction is none of LINEAR, LINEAR_EXACT and SIGMOID; correct or remove it")
+    return np.clip((values - center) / width + 0.5, 0, 1) if width else (values > center).astype(np.float64)
+
+
+def padding_mask(header: Elements, stored: np.ndarray) -> np.ndarray | None:
+    """Which stored values are padding (C.7.5.1.1.2). Their sign is the pixels', whatever VR they were written with."""
+    if not header.raw("PixelPaddingValue"):
+        return None
+    value = header.word("PixelPaddingValue")
+    limits = [value, header.word("PixelPaddingRangeLimit", value)]
+    if stored.min() < 0:
+        limits = [_as_signed(limit) for limit in limits]
+    return (min(limits) <= stored) & (stored <= max(limits))
+
+
+def palette_luminance(header: Elements, stored: np.ndarray) -> np.ndarray:
+    """The grey of each palette index (C.7.6.3.1.5)."""
+    if "RedPaletteColorLookupTableData" not in header:
+        raise InputError("its colour palette is segmented or missing; export it as MONOCHROME2 or RGB")
+    colours = [
+        LookUpTable.of(header, stored.min() < 0, f"{colour}PaletteColorLookupTable")(stored)
+        for colour in ("Red", "Green", "Blue")
+    ]
+    return to_grey(np.dstack(colours).astype(np.float64))[0]

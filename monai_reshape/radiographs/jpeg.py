@@ -1,0 +1,74 @@
+"""JPEG (baseline, 12-bit, progressive, lossless) and JPEG-LS codestreams."""
+
+import struct
+
+import imagecodecs
+import numpy as np
+
+from monai_reshape.radiographs.stored import damaged, decoding, to_grey, truncated
+
+START, END = b"\xff\xd8\xff", b"\xff\xd9"
+JFIF, ADOBE, SCAN, LOSSLESS, JPEG_LS = 0xE0, 0xEE, 0xDA, 0xC3, 0xF7
+FRAME_MARKERS = {*range(0xC0, 0xD0), JPEG_LS} - {0xC4, 0xC8, 0xCC}
+FILLER = bytes(range(1, 255, 7))
+
+
+class Jpeg:
+    """A codestream with its header read: `shape`, `bits` and `components` are known before decoding."""
+
+    signed = False
+
+    def __init__(self, data: bytes) -> None:
+        self._segments: dict[int, bytes] = {}
+        self.exif, position = b"", 2
+        with decoding("JPEG header"):
+            while SCAN not in self._segments:
+                position = data.index(b"\xff", position)
+                marker, length = struct.unpack_from(">BH", data, position + 1)
+                if marker == 0xFF:  # a fill byte
+                    position += 1
+                    continue
+                self._segments[marker] = data[position + 4 : position + 2 + length]
+                if self._segments[marker].startswith(b"Exif\0"):
+                    self.exif = self._segments[marker]
+                position += 2 + length
+            (self._process,) = FRAME_MARKERS & self._segments.keys()
+            self.bits, rows, columns, self.components = struct.unpack_from(">BHHB", self._segments[self._process])
+        if not 2 <= self.bits <= 16 or not 1 <= self.components <= 4:
+            raise damaged("JPEG header")
+        self.shape = (rows, columns)
+        self.is_lossy = self._process not in (LOSSLESS, JPEG_LS)
+        self._data, self._end = data, data.rfind(END, position)
+        if self._end < 0:
+            raise truncated("JPEG codestream")
+
+    def decode(self, luma_first: bool) -> np.ndarray:
+        """The grey picture. `luma_first` says whether colour is YCbCr, for a stream that does not say so itself."""
+        with decoding("JPEG codestream"):
+            if self._process == JPEG_LS:
+                pixels = imagecodecs.jpegls_decode(self._data)
+            else:
+                pixels = self._decode_components(self._data)
+                self._check_scan_complete(pixels)
+        return pixels[..., 0] if self.components == 3 and self._luma_first(luma_first) else to_grey(pixels)
+
+    def _decode_components(self, data: bytes) -> np.ndarray:
+        unconverted = "RGB" if self.components == 3 else None
+        return imagecodecs.jpeg8_decode(data, colorspace=unconverted, outcolorspace=unconverted)
+
+    def _check_scan_complete(self, pixels: np.ndarray) -> None:
+        """libjpeg paints mid-grey where a scan ends early. Only then do added bytes change the picture."""
+        if np.all(pixels[-1, -1] == 1 << (self.bits - 1)):
+            longer = self._data[: self._end] + FILLER + END
+            if not np.array_equal(pixels, self._decode_components(longer)):
+                raise truncated("JPEG codestream")
+
+    def _luma_first(self, default: bool) -> bool:
+        components = self._segments[self._process][6:]
+        adobe = self._segments.get(ADOBE, b"")
+        if adobe.startswith(b"Adobe"):
+            return adobe[11:12] == b"\1"
+        if components[::3].upper() == b"RGB":
+            return False
+        subsampled = len(set(components[1::3])) > 1
+        return default or subsampled or (JFIF in self._segments and self.is_lossy)
