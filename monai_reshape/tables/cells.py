@@ -35,7 +35,8 @@ def is_missing(text: str) -> bool:
 
 def as_number(text: str) -> float | None:
     """Return the number in a cell, with a point or a comma as its decimal mark, or None."""
-    text = text.replace("\u2212", "-")
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")  # full-width digits, a typeset minus
     return float(text.replace(",", ".")) if NUMBER.fullmatch(text) else None
 
 

@@ -47,7 +47,7 @@ def read_datalist(path: Path, notes: list[str]) -> pd.DataFrame:
 
 
 def _cells(record: dict[str, Any], class_names: dict[str, str]) -> dict[str, str]:
-    cells = {}
+    cells: dict[str, str] = {}
     for key, value in record.items():
         if isinstance(value, list) and len(value) == 1:
             value = value[0]

@@ -9,12 +9,19 @@ from pathlib import Path
 from monai_reshape.errors import InputError, listing
 from monai_reshape.tables.folders import list_files
 from monai_reshape.tables.image_names import as_posix, is_mask, loose_path, may_be_image, without_padding
+from monai_reshape.tables.split_names import split_named
 
 _ABSOLUTE = re.compile(r"[\"']?(?:[/\\~]|[A-Za-z]+:)")
+_SPLIT_FOLDER = re.compile(r"(?<![^/])(train(?:ing)?|test(?:ing)?|val(?:id|idation)?)/", re.IGNORECASE)
 
 
 def _tail(path: str, parts: int) -> str:
     return "/".join(path.split("/")[-parts:])
+
+
+def _split_folder(path: str) -> str:
+    folders = _SPLIT_FOLDER.findall(path)
+    return split_named(folders[-1]) if folders else ""
 
 
 class _Tails:
@@ -61,6 +68,7 @@ class ImageIndex:
         self.files = [file for file in list_files(folder) if may_be_image(file)]
         if not self.files:
             raise InputError(f"{folder} holds no images; point dataset_dir at the folder that does")
+        self._name = folder.resolve().name
         self._exact = set(self.files)
         self._spellings = (
             _Tails(self.files, loose_path),
@@ -79,18 +87,24 @@ class ImageIndex:
         base = f"{near.relative_to(root).as_posix()}/" if root in near.parents else ""
         paths = {name: as_posix(name) for name in names}
         found = {name: self._matching(path, base) for name, path in paths.items()}
-        # Where other rows' folders are right, a namesake in another folder is another image: test/1.png for train/1.png.
+        # Where other rows' folders are right, a namesake elsewhere is another image: test/1.png is not train/1.png.
         folders_hold = any(files and "/" in paths[name] for name, files in found.items())
         for name, path in paths.items():
             if found[name] or "/" not in path:
                 continue
             if by_folder:
-                below = (self._below.get(part, []) for part in reversed(path.casefold().split("/")[:-1]))
-                found[name] = next(filter(None, below), [])
+                below = (self._below.get(part, []) for part in path.casefold().split("/")[:-1])
+                found[name] = min(filter(None, below), key=len, default=[])
             elif not folders_hold or _ABSOLUTE.match(name):
                 moved = next(filter(None, (tails.moved(path) for tails in self._spellings)), [])
                 found[name] = _narrow(moved, path, base) if len(moved) < 10 else []
-        return found
+        return {name: files if self._same_split(paths[name], files) else [] for name, files in found.items()}
+
+    def _same_split(self, path: str, files: Sequence[str]) -> bool:
+        """Say whether the one file found is not plainly of another split: sets often number each split from 1."""
+        if len(files) != 1 or not (wanted := _split_folder(path)):
+            return True
+        return _split_folder(f"{self._name}/{files[0]}") in ("", wanted)
 
     def _matching(self, path: str, base: str) -> list[str]:
         for exact in (base + path, path):
@@ -126,8 +140,8 @@ def refuse_ambiguous(source: str, found: dict[str, list[str]]) -> None:
     """Raise an InputError if a name fits several files, or if names of different images fit the same file."""
     if ambiguous := [name for name, files in found.items() if len(files) > 1]:
         raise InputError(
-            f"{source}: {ambiguous[0]!r} could be {listing(found[ambiguous[0]], ' or ')} (names that fit several files: "
-            f"{len(ambiguous)}); write fuller paths in the table, or point dataset_dir at the folder you mean"
+            f"{source}: {ambiguous[0]!r} could be {listing(found[ambiguous[0]], ' or ')} "
+            f"(such names: {len(ambiguous)}); write fuller paths in the table, or narrow dataset_dir"
         )
     claimed: dict[str, str] = {}
     for name, files in found.items():

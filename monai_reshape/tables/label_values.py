@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from difflib import SequenceMatcher
 from enum import IntEnum
 
-from monai_reshape.tables.cells import as_binary, as_number, fold, is_missing, words
+from monai_reshape.tables.cells import as_binary, as_number, fold, is_missing
+from monai_reshape.tables.lookalikes import NEGATIONS, around, denies, misspells, qualifies
 
 
 class Verdict(IntEnum):
@@ -19,15 +19,12 @@ class Verdict(IntEnum):
 
 
 _UNCERTAIN = frozenset(
-    "? ?? -1 uncertain unknown unsure unclear indeterminate equivocal inconclusive maybe possible tbd todo pending "  # noqa: SIM905
-    "unlabeled unlabelled unread notread missing".split()
+    (
+        *("?", "??", "-1", "uncertain", "unknown", "unsure", "notsure", "unclear", "indeterminate", "equivocal"),
+        *("inconclusive", "maybe", "possible", "tbd", "todo", "pending", "unlabeled", "unlabelled", "unread"),
+        *("notread", "missing"),
+    )
 )
-_NEGATIONS = frozenset({"no", "not", "non", "without", "negative", "neg", "absent", "none", "free"})
-_QUALIFIERS = frozenset(
-    "possible possibly probable probably likely suspected suspect maybe uncertain questionable query rule exclude "  # noqa: SIM905
-    "excluded left right bilateral small large mild moderate severe minimal and or with l r a b c".split()
-)
-_OPPOSITE_PREFIXES = ("a", "ab", "an", "in", "un", "no", "non", "not")
 
 
 def label_key(text: str) -> str:
@@ -61,10 +58,9 @@ class LabelValues:
 
     def __init__(self, counts: Mapping[str, int]) -> None:
         self._cells = list(counts)
-        stated = [cell for cell in counts if not is_missing(cell) and not is_uncertain(cell)]
-        self._yes_no = {True, False} <= {as_binary(cell) for cell in stated} and all(
-            as_binary(cell) is not None or len(cell) > 1 for cell in stated
-        )
+        self._total = sum(counts.values())
+        stated = {cell.casefold() for cell in counts if not is_missing(cell) and not is_uncertain(cell)}
+        self._yes_no = len(stated) == 1 or {True, False} <= set(map(as_binary, stated))
         self.spelling: dict[str, str] = {}
         self._rows: dict[str, int] = {}
         for cell in counts:
@@ -96,8 +92,11 @@ class LabelValues:
 
         def verdict(cell: str) -> Verdict:
             listed = {self.key(finding) for finding in findings(cell)}
-            if keys & {self.key(cell), *listed}:
+            if self.key(cell) in keys:
                 return Verdict.POSITIVE
+            if keys & listed:  # but not "Pneumothorax, no" or "Pneumothorax; possible"
+                hedged = any(fold(part) in NEGATIONS or is_uncertain(part) for part in findings(cell))
+                return Verdict.UNCERTAIN if hedged else Verdict.POSITIVE
             if is_missing(cell):
                 return Verdict.EMPTY
             return Verdict.UNCERTAIN if listed & doubtful else Verdict.NEGATIVE
@@ -105,37 +104,26 @@ class LabelValues:
         return {cell: verdict(cell) for cell in self._cells}
 
     def _is_stray(self, key: str, targets: Collection[str]) -> bool:
-        """Say whether `key` is out of place among 0 and 1: a word, a fraction, or a code such as 99. A 2 is a class."""
-        if key in ("0", "1") or not {"0", "1"} <= self._rows.keys() or not {"0", "1"} & set(targets):
+        """Say whether `key` is out of place: a yes among names, or among 0 and 1 anything but a further class."""
+        if key in ("0", "1"):
+            return key == "1" and all(as_number(target) is None for target in targets)
+        if not {"0", "1"} <= self._rows.keys() or not {"0", "1"} & set(targets):
             return False
         number = as_number(key)
-        return number is None or not number.is_integer() or (number > 6 and f"{number - 1:g}" not in self._rows)
+        if number is None or not number.is_integer() or (number > 6 and f"{number - 1:g}" not in self._rows):
+            return True
+        return self._rows["0"] + self._rows["1"] >= 0.9 * self._total
 
     def _resembles(self, finding: str, target: str, known_classes: bool) -> bool:
         """Say whether `finding` may be the target, mistyped or qualified, and not a class of its own."""
         key, wanted = self.key(finding), self.key(target)
-        if key == wanted or as_number(finding) is not None:
+        target = self.spelling.get(wanted, target)
+        if key == wanted or as_number(finding) is not None or denies(finding, target):
             return False
-        own, sought = words(finding), words(target)
         rows, target_rows = self._rows[key], self._rows.get(wanted, 0)
-        if sought and f" {' '.join(sought)} " in f" {' '.join(own)} ":
-            extra = set(own) - set(sought)
-            if "?" in finding or extra & {"exclude", "excluded"}:
-                return True
-            if extra & _NEGATIONS or finding.endswith("-") or target.endswith(("+", "-")):
-                return False
-            return not extra or bool(extra & _QUALIFIERS) or (not known_classes and rows * 4 <= target_rows)
-        if (
-            _grades(own) != _grades(sought)
-            or set(own) & _NEGATIONS != set(sought) & _NEGATIONS
-            or any(prefix + key == wanted or prefix + wanted == key for prefix in _OPPOSITE_PREFIXES)
-        ):
-            return False
+        if around(finding, target):
+            if known_classes:
+                return "?" in finding
+            return qualifies(finding, target, self._rows) or rows == 1 or rows * 4 <= target_rows
         few, many = sorted((rows, target_rows))
-        alike = sorted(key) == sorted(wanted) or SequenceMatcher(None, key, wanted).ratio() >= 0.8
-        return alike and (few <= 3 or few * 2 <= many)
-
-
-def _grades(parts: Sequence[str]) -> list[str]:
-    """Return the words that tell neighbouring classes apart, as in BI-RADS 4, density C and stage III."""
-    return [part for part in parts if len(part) == 1 or part.isdigit() or not part.strip("ivx")]
+        return (few <= 3 or few * 2 <= many) and misspells(finding, target)

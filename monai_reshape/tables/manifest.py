@@ -1,7 +1,6 @@
 """From a folder and its labels to one checked row an image."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,29 +8,15 @@ import pandas as pd
 
 from monai_reshape.errors import InputError, did_you_mean, listing
 from monai_reshape.tables import patients
-from monai_reshape.tables.cells import fold
 from monai_reshape.tables.class_folders import read_class_folders
-from monai_reshape.tables.columns import columns_named, rows_of, source_of
-from monai_reshape.tables.image_column import image_names, missing_images, resolve_images
+from monai_reshape.tables.columns import rows_of, source_of
+from monai_reshape.tables.image_column import missing_images
 from monai_reshape.tables.image_index import ImageIndex
-from monai_reshape.tables.merging import CONFLICT_RULES, READER_COLUMNS, common_values, refuse_disagreement, vote
+from monai_reshape.tables.merging import CONFLICT_RULES, common_values, refuse_disagreement, vote
 from monai_reshape.tables.row_filter import keep_rows
+from monai_reshape.tables.rows import Options, is_off, pool, read_rows
 from monai_reshape.tables.sources import Source, open_sources
-from monai_reshape.tables.split_names import find_split_column, read_splits, split_in_title
-from monai_reshape.tables.targets import POLICIES, TargetColumns, locate_targets, read_verdicts
-
-_RESERVED = ("image", "label", "patient", "split", "score", "decision")
-
-
-@dataclass(frozen=True)
-class _Options:
-    image_column: str | None
-    patient_column: str | None
-    split_column: str | None
-    uncertain: str | None
-    empty: str | None
-    conflict: str | None
-    missing: str | None
+from monai_reshape.tables.targets import POLICIES, locate_targets
 
 
 def load_manifest(
@@ -61,7 +46,7 @@ def load_manifest(
         patient_column: The column that tells patients apart, or ``"none"`` to ignore the table's.
         split_column: The column that states the split, or ``"none"`` to ignore any stated split.
         where: The rows to use, such as ``"View Position=PA,AP; Sex!=M"``.
-        uncertain: ``"negative"``, ``"positive"`` or ``"drop"``, for -1, "unknown" and what looks like a mistyped target.
+        uncertain: ``"negative"``, ``"positive"`` or ``"drop"``, for -1, "unknown" and a likely mistyped target.
         empty: The same choices, for an empty label.
         conflict: ``"any"``, ``"majority"`` (a tie is dropped), ``"all"`` or ``"drop"``, for an image whose rows or
             readers disagree.
@@ -76,8 +61,10 @@ def load_manifest(
     Raises:
         InputError: Something is wrong or unclear and no option settles it. The message names rows and mend.
     """
-    options = _Options(
-        *(_text(column) for column in (image_column, patient_column, split_column)),
+    options = Options(
+        image_column=_text(image_column),
+        patient_column=_text(patient_column),
+        split_column=_text(split_column),
         uncertain=_choice("uncertain", uncertain, POLICIES),
         empty=_choice("empty", empty, POLICIES),
         conflict=_choice("conflict", conflict, CONFLICT_RULES),
@@ -92,15 +79,15 @@ def load_manifest(
     if not paths:
         sources = [Source(read_class_folders(index.folder, index.files, targets, notes), index.folder, "the folders")]
     places = locate_targets(sources, targets, _text(label_column))
-    if where:
+    if _texts(where):
         keep_rows(sources, ";".join(_texts(where)), notes)
 
     parts = [
-        _read_rows(source, place, index, options, len(sources) > 1, notes)
+        read_rows(source, place, index, options, len(sources) > 1, notes)
         for source, place in zip(sources, places, strict=True)
         if len(source.frame)
     ]
-    rows, others = _pool(parts)
+    rows, others = pool(parts)
     found = (rows["image"] != "").to_numpy()
     if not found.all():
         if options.missing is None or not found.any():
@@ -108,7 +95,7 @@ def load_manifest(
         notes.append(f"dropped {rows['name'][~found].nunique()} images that are not in {index.folder}")
         rows, others = rows[found], others[found]
     if unlisted := len(index.files) - rows["image"].nunique():
-        notes.append(f"{unlisted} of the {len(index.files)} files in {index.folder} have no row and are not used")
+        notes.append(f"{unlisted} of the {len(index.files)} files in {index.folder} are in none of these rows")
     manifest = _one_row_an_image(rows, others, options, notes)
     manifest.attrs = {"source": source_of(rows), "notes": list(dict.fromkeys(notes))}
     return manifest
@@ -133,70 +120,14 @@ def _choice(option: str, value: object, choices: Collection[str]) -> str | None:
     return text and text.lower()
 
 
-def _is_off(column: str | None) -> bool:
-    return column is not None and column.lower() == "none"
-
-
-def _read_rows(
-    source: Source, place: TargetColumns, index: ImageIndex, options: _Options, pooled: bool, notes: list[str]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return what each row of one table says, under our own column names, and the table's other columns."""
-    frame, layout = source.frame, source.layout
-    image, names = image_names(source, index, options.image_column)
-    patient = options.patient_column or layout.patient
-    patient = None if _is_off(patient) else patients.find_patient_column(frame, patient)
-    if patient == image and options.patient_column is None:
-        patient = None  # the id names the image; the DICOM header may still know the person
-    split = None if _is_off(options.split_column) else find_split_column(frame, options.split_column)
-    reader = next(iter(columns_named(frame, READER_COLUMNS)), None)
-    stated_by_title = split_in_title(source.title) if pooled and not _is_off(options.split_column) else ""
-
-    if layout.row_per_finding or (reader and options.conflict):
-        voters = frame[reader].str.casefold().to_numpy(object) if reader else ""
-    else:
-        voters = [f"{id(source)} {position}" for position in range(len(frame))]
-    rows = pd.DataFrame(
-        {
-            "name": names.to_numpy(object),
-            "image": resolve_images(source, names, index),
-            "verdict": read_verdicts(source, place, {"uncertain": options.uncertain, "empty": options.empty}, notes),
-            "voter": voters,
-            "patient": patients.read_patients(frame, patient) if patient else "",
-            "private": bool(patient and patients.is_identifying(patient)),
-            "split": read_splits(frame, split) if split else stated_by_title,
-        },
-        index=[f"{row} of {source.title}" for row in frame.index] if pooled else frame.index,
-    )
-    rows.attrs = frame.attrs
-    chosen = {"images": image, "labels": ", ".join(place.columns), "patients": patient, "split": split}
-    if frame.attrs.get("unit") != "file":
-        notes.append("columns: " + ", ".join(f"{role} from {name!r}" for role, name in chosen.items() if name))
-
-    used = {image, patient, split, reader, *place.columns, *columns_named(frame, layout.omit)}
-    private = [column for column in frame.columns if column not in used and patients.is_identifying(column)]
-    if private:
-        notes.append(f"left out columns that identify a person: {listing(private)}")
-    return rows, frame[[column for column in frame.columns if column not in used and column not in private]]
-
-
-def _pool(parts: Sequence[tuple[pd.DataFrame, pd.DataFrame]]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Stack the tables, with one spelling for each of their other columns."""
-    spelling = {name: f"{name} (table)" for name in _RESERVED}
-    others = [frame.rename(columns=lambda name: spelling.setdefault(fold(name), name)) for _, frame in parts]
-    others = [frame.loc[:, ~frame.columns.duplicated()] for frame in others]
-    rows = pd.concat([frame for frame, _ in parts])
-    rows.attrs = parts[0][0].attrs | {"source": listing([source_of(frame) for frame, _ in parts], " and ")}
-    return rows, pd.concat(others, ignore_index=True).fillna("") if len(others) > 1 else others[0]
-
-
-def _one_row_an_image(rows: pd.DataFrame, others: pd.DataFrame, options: _Options, notes: list[str]) -> pd.DataFrame:
+def _one_row_an_image(rows: pd.DataFrame, others: pd.DataFrame, options: Options, notes: list[str]) -> pd.DataFrame:
     label = vote(rows, options.conflict, notes)
     if label.empty:
         raise InputError(f"{source_of(rows)}: every image was dropped; check uncertain, empty and conflict")
     kept = rows["image"].isin(label.index).to_numpy()
     rows, others = rows[kept].copy(), others[kept]
 
-    if not _is_stated(rows, "patient") and not _is_off(options.patient_column):
+    if not _is_stated(rows, "patient") and not is_off(options.patient_column):
         folders = patients.patients_from_folders(rows["image"])
         if folders is not None:
             rows["patient"] = folders

@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from monai_reshape.errors import InputError, listing
-from monai_reshape.tables.cells import NUMBER, clean_cell
+from monai_reshape.tables.cells import NUMBER, clean_cell, fold
+from monai_reshape.tables.image_names import has_image_extension
 from monai_reshape.tables.workbooks import WORKBOOK_SUFFIXES, read_sheet
 
 SEPARATORS = "\t;|,"  # a tie goes to the earlier one: commas also turn up inside cells
@@ -25,8 +26,8 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 def read_table(path: str | Path, sheet: str | None = None) -> pd.DataFrame:
     """Read a CSV, TSV, gzipped CSV or xlsx file as text.
 
-    The separator is found from the content. Titles above the header, empty rows and repeats of the header are passed
-    over. No cell is converted, so ids keep their leading zeros.
+    The separator is found from the content. Titles above the header, empty rows, repeats of the header and a last
+    row of totals are passed over. No cell is converted, so ids keep their leading zeros.
 
     Args:
         path: The file. Text must be UTF-8, with or without a byte-order mark.
@@ -99,26 +100,36 @@ def _find_separator(lines: Sequence[str]) -> str:
         return max((len(list(run)) for split, run in groupby(splits) if split), default=0)
 
     best = max(SEPARATORS, key=longest_run)
-    if longest_run(best):
-        return best
     widths = {len(line.split()) for line in sample}
-    return " " if len(widths) == 1 and widths != {1} else ","
+    if len(widths) == 1 and widths != {1} and 2 * longest_run(best) < len(sample):
+        return " "
+    return best if longest_run(best) else ","
 
 
 def _find_header(rows: Sequence[Sequence[str]]) -> int:
-    """Return the position of the first row that spans the table; titles and export details stop short of that."""
-    filled = ((at, [i for i, cell in enumerate(row) if clean_cell(cell)]) for at, row in enumerate(rows))
-    sample = list(islice(((at, cells) for at, cells in filled if cells), SAMPLE_ROWS))
-    wide = [(at, cells) for at, cells in sample if len(cells) > 1]
-    if not wide:
-        return sample[0][0] if sample else -1
-    reach = median_low([cells[-1] for _, cells in wide[len(wide) // 2 :]])
-    for at, cells in wide:
-        if any(NUMBER.fullmatch(rows[at][i].strip()) for i in cells) and cells[-1] >= reach:
-            break
-        if cells[-1] >= reach and not rows[at][0].startswith("# "):
-            return at
-    return wide[0][0]
+    """Return the position of the header, or -1: the first row that spans the table and reads as names."""
+    cleaned = ((at, [clean_cell(cell) for cell in row]) for at, row in enumerate(rows))
+    sample = dict(islice(((at, row) for at, row in cleaned if any(row)), SAMPLE_ROWS))
+    reaches = {
+        at: max(i for i, cell in enumerate(row) if cell) for at, row in sample.items() if sum(map(bool, row)) > 1
+    }
+    if not reaches:
+        return next(iter(sample), -1)
+    full_reach = median_low(list(reaches.values())[len(reaches) // 2 :])
+    spanning = [at for at, reach in reaches.items() if reach >= full_reach]
+
+    def is_names(at: int) -> bool:
+        below = (row for later, row in sample.items() if later > at and row != sample[at])
+        recurs = any(cell and cell == other for row in below for cell, other in zip(sample[at], row, strict=False))
+        return not recurs and not any(NUMBER.fullmatch(cell) or has_image_extension(cell) for cell in sample[at])
+
+    def is_remark(at: int) -> bool:
+        first = next(filter(None, sample[at]))
+        return first.startswith("# ") or first.endswith(":") or ": " in first or at + 1 not in sample
+
+    # A title may hold the separator too. It then shows by its form, or by the empty row below it.
+    past_remarks = next((at for at in spanning[:10] if not is_remark(at)), spanning[0])
+    return next(filter(is_names, (past_remarks, spanning[0])), next(iter(reaches)))
 
 
 def _frame(rows: list[list[str]], source: str, separator: str) -> pd.DataFrame:
@@ -147,6 +158,8 @@ def _frame(rows: list[list[str]], source: str, separator: str) -> pd.DataFrame:
             while name in named:
                 name += "_"  # folds to the same name, so `find_column` reports the clash if the column is needed
             named[name] = np.asarray(cells)
+    for last in np.flatnonzero(~is_empty)[-1:]:
+        is_empty[last] = fold(next(filter(None, body[last]))).rstrip(":") in ("total", "totals", "grandtotal", "sum")
     return pd.DataFrame(named, index=numbers, dtype=object)[~(is_empty | is_header)].copy()
 
 

@@ -32,6 +32,9 @@ class Source:
 def open_sources(paths: Sequence[Path], notes: list[str]) -> list[Source]:
     """Read the tables at `paths`. One that only completes another, as MIMIC's metadata does, is joined to it."""
     opened = [source for path in paths for source in _open(path, notes)]
+    if len({source.title for source in opened}) < len(opened):  # train/labels.csv and test/labels.csv
+        for source in opened:
+            source.title = f"{source.folder.resolve().name}/{source.title}"
     companions = [companion for source in opened for companion in source.layout.companions]
     sources, spare = [], []
     for source in opened:

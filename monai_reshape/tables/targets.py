@@ -9,7 +9,9 @@ import pandas as pd
 from monai_reshape.errors import InputError, did_you_mean, listing
 from monai_reshape.tables.cells import as_binary, fold, is_missing
 from monai_reshape.tables.columns import columns_named, find_column, map_distinct, refuse_cells, rows_of, source_of
+from monai_reshape.tables.image_names import IMAGE_COLUMNS
 from monai_reshape.tables.label_values import LabelValues, Verdict, findings, is_uncertain
+from monai_reshape.tables.patients import is_identifying, patient_id_columns
 from monai_reshape.tables.sources import Source
 
 LABEL_COLUMNS = (
@@ -66,7 +68,10 @@ def read_verdicts(
     by_column = {column: _binary_verdicts(frame, column) for column in place.binary.values()}
     for column, targets in place.valued.items():
         _refuse_vectors(frame, column)
-        verdicts = _values(frame[column]).verdicts(targets, known_classes=bool(layout.name))
+        values = _values(frame[column])
+        verdicts = values.verdicts(targets, known_classes=bool(layout.name))
+        negative = sorted({cell for cell in values.spelling.values() if verdicts.get(cell) == Verdict.NEGATIVE})
+        notes.append(f"in {column!r}, positive: {listing(targets)}; negative: {_all_of(negative) or 'nothing'}")
         by_column[column] = map_distinct(frame[column], verdicts.__getitem__, np.int8)
     positive = np.maximum.reduce(list(by_column.values())) == Verdict.POSITIVE
 
@@ -97,14 +102,16 @@ def _values(column: pd.Series) -> LabelValues:
 
 
 def _label_columns(source: Source, given: str | None) -> dict[str, LabelValues]:
+    """Return the columns that may hold labels: those with a usual name, or else the only one with no other role."""
     frame = source.frame
     if given is not None:
-        columns = [find_column(frame, [], given, "label_column")]
-    else:
-        columns = list(columns_named(frame, source.layout.labels or LABEL_COLUMNS))
-        for column in columns:
-            find_column(frame, [str(column)])  # refuses two columns of the same name
-    return {str(column): _values(frame[column]) for column in columns}
+        names = [given]
+    elif not (names := columns_named(frame, source.layout.labels or LABEL_COLUMNS)):
+        taken = [*columns_named(frame, [*IMAGE_COLUMNS, "split"]), *patient_id_columns(frame)]
+        left = [column for column in frame.columns if column not in taken and not is_identifying(column)]
+        names = left if len(left) == 1 else []
+    columns = [str(find_column(frame, [], name, "label_column")) for name in names]
+    return {column: _values(frame[column]) for column in columns}
 
 
 def _is_binary(column: pd.Series) -> bool:
@@ -156,14 +163,19 @@ def _no_such_target(frame: pd.DataFrame, target: str, candidates: Sequence[Mappi
             values.setdefault(column, set()).update(held.spelling.values())
     for column in columns_named(frame, [target]):
         values.setdefault(column, set(_values(frame[column]).spelling.values()))
-    binary = [c for c in frame.columns if c not in values and _is_binary(frame[c]) and (frame[c] != "").any()]
-    offers = [f"the values of {column!r} are {_all_of(sorted(held))}" for column, held in values.items() if held]
+    others = {column: frame[column].unique() for column in frame.columns if column not in values}
+    stated = {c: [cell for cell in cells if cell and not is_uncertain(cell)] for c, cells in others.items()}
+    binary = [c for c, cells in stated.items() if cells and all(as_binary(cell) is not None for cell in cells)]
+    holding = [c for c, cells in others.items() if len(cells) < 1000 and _values(frame[c]).holds(target)]
+    offers = [f"the values of {column!r} are {_all_of(sorted(held)) or 'all empty'}" for column, held in values.items()]
     if binary:
         offers.append(f"the 0/1 columns are {_all_of(binary)}")
-    if not values:
+    if holding:
+        offers.append(f"label_column can name a column that has this value: {listing(holding)}")
+    elif not values:
         offers.append(f"label_column can name one of {listing(list(frame.columns))}")
     hint = did_you_mean(target, [*binary, *(value for held in values.values() for value in held)])
-    return f"{source_of(frame)} has no 0/1 column and no label {target!r}: {'; '.join(offers) or 'all are empty'}{hint}"
+    return f"{source_of(frame)} has no 0/1 column and no label {target!r}: {'; '.join(offers)}{hint}"
 
 
 def _all_of(names: Sequence[str]) -> str:

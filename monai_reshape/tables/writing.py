@@ -1,5 +1,6 @@
 """Writing a table that `read_table` gives back unchanged and that is safe to open in a spreadsheet."""
 
+import csv
 from pathlib import Path
 
 import pandas as pd
@@ -15,8 +16,11 @@ def write_table(path: str | Path, frame: pd.DataFrame) -> None:
     run as a formula gets a leading apostrophe, which `read_table` takes off again.
     """
     safe = pd.DataFrame({escape_cell(str(name)): _writable(frame[name]) for name in frame.columns})
+    # The csv module leaves a carriage return unquoted, and it would then start a new row.
+    has_return = any("\r" in str(cell) for name in safe if safe[name].dtype.kind == "O" for cell in safe[name])
+    quoting = csv.QUOTE_NONNUMERIC if has_return else csv.QUOTE_MINIMAL
     with atomic_path(path) as partial:
-        safe.to_csv(partial, index=False, lineterminator="\n", compression=None)
+        safe.to_csv(partial, index=False, lineterminator="\n", quoting=quoting, compression=None)
 
 
 def _writable(column: pd.Series) -> pd.Series:
