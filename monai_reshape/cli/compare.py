@@ -31,6 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
     """Print the comparison, and write it if asked to."""
     from monai_reshape import reports
     from monai_reshape.cli.pairing import pair_cases
+    from monai_reshape.cli.runs import run_description
     from monai_reshape.cli.scores import read_scores
     from monai_reshape.cli.thresholds import find_threshold
 
@@ -58,6 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
         names=names,
         replicates=arguments.replicates,
     )
+    notices += [notice for path in paths for notice in run_description(path)[1]]
     results["warnings"] += dict.fromkeys(notices + notices_a + notices_b)
     options.write_json(arguments.json, results)
     print(reports.comparison_text(results))

@@ -1,12 +1,11 @@
 """Deciding, from their identifiers, whether two tables of scores hold the same cases."""
 
-from pathlib import PureWindowsPath
-
 import pandas as pd
 
 from monai_reshape.errors import InputError, listing
 from monai_reshape.reports.cases import TEST, in_test
 from monai_reshape.tables.columns import rows_of, source_of
+from monai_reshape.tables.image_names import as_posix, loose_path, without_padding
 
 IF_SEPARATE = "or, if the patients differ and only their identifiers coincide, add --unpaired"
 
@@ -74,6 +73,4 @@ def _check_separate(a: pd.DataFrame, b: pd.DataFrame, both: str) -> None:
 
 def _bare(name: str) -> str:
     """A name without its folder, file type, letter case and leading zeros."""
-    path = PureWindowsPath(name)
-    numbered = path.suffix[1:].isdigit() and path.suffix != ".0"  # the end of a DICOM UID is no file type
-    return (path.name if numbered else path.stem).casefold().lstrip("0")
+    return without_padding(loose_path(as_posix(name))).rpartition("/")[2]

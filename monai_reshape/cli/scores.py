@@ -10,26 +10,26 @@ import pandas as pd
 from monai_reshape import tables
 from monai_reshape.errors import InputError, did_you_mean, listing
 from monai_reshape.reports.cases import TEST, in_test
-from monai_reshape.tables.cells import as_number, fold, is_missing
-from monai_reshape.tables.columns import rows_of, source_of
+from monai_reshape.tables.cells import is_missing
+from monai_reshape.tables.columns import map_distinct, refuse_cells, rows_of, source_of
+from monai_reshape.tables.image_names import ID_COLUMNS, PATH_COLUMNS
+from monai_reshape.tables.label_values import LabelValues, Verdict
+from monai_reshape.tables.patients import find_patient_column, is_identifying, read_patients, unify_spellings
+from monai_reshape.tables.split_names import find_split_column, split_named
+from monai_reshape.tables.targets import LABEL_COLUMNS
 
 PREDICTIONS_FILE = "predictions.csv"
 RUN_COLUMNS = {"image", "patient", "split", "label", "score", "decision"}
-# For each role: its usual headers, then those that count only where the table has none of the first.
+ROLES = ("score", "label", "image", "patient", "split")
+# The usual headers, then those that count only where the table has none of the first.
 HEADERS = {
     "score": (
         ("score", "scores", "y_score", "probability", "prob", "y_prob"),
         ("prediction", "pred", "y_pred", "logit"),
     ),
-    "label": (
-        ("label", "labels", "truth", "ground_truth", "true_label", "y_true", "target"),
-        ("y", "class", "outcome"),
-    ),
-    "image": (("image", "image_id", "image_index", "file", "filename", "path"), ("case", "case_id", "id")),
-    "patient": (("patient", "patient_id", "subject", "subject_id"), ("pid", "participant", "participant_id", "mrn")),
-    "split": (("split",), ("partition", "subset", "set")),
+    "label": (("label", "labels", "truth", "ground_truth", "true_label", "y_true", "target"), (*LABEL_COLUMNS, "y")),
+    "image": (PATH_COLUMNS, [name for name in ID_COLUMNS if not is_identifying(name)]),
 }
-SPLITS = {"training": "train", "val": "validation", "valid": "validation", "cal": "calibration", "testing": TEST}
 
 
 def table_path(path: Path) -> Path:
@@ -45,16 +45,19 @@ def read_scores(path: Path, options: argparse.Namespace, score_column: str | Non
     table = tables.read_table(table_path(path), options.sheet)
     if table.empty:
         raise InputError(f"{source_of(table)} has a header but no rows")
-    given = {role: getattr(options, f"{role}_column") for role in HEADERS} | {"score": score_column}
-    columns = {role: found for role in HEADERS if (found := _find(table, role, given[role]))}
+    given = {role: getattr(options, f"{role}_column") for role in ROLES} | {"score": score_column}
+    columns = {role: found for role in ROLES if (found := _find(table, role, given[role]))}
     if columns.get("image") == columns.get("patient") and "image" in columns and not given["image"]:
         del columns["image"]
     if "split" not in columns and options.split not in (TEST, "all"):
         raise InputError(f"{source_of(table)} has no column of splits; name it with --split-column")
-    frame = table.drop(columns=[name for name in table if name in HEADERS or name in columns.values()])
-    for role in ("image", "patient"):
-        if role in columns:
-            frame[role] = _identifiers(table, columns[role])
+    frame = table.drop(columns=[name for name in table if name in ROLES or name in columns.values()])
+    if "image" in columns:
+        frame["image"] = _identifiers(table, columns["image"])
+    if "patient" in columns:
+        patients = pd.Series(read_patients(table, columns["patient"]), index=table.index)
+        refuse_cells(table, columns["patient"], (patients == "").to_numpy(), "a patient's identifier")
+        frame["patient"] = unify_spellings(patients, notes=[])
     if "split" in columns and options.split != "all":
         frame["split"] = _splits(table, columns["split"], options.split)
     frame["label"] = _labels(table, columns["label"], options.positive)
@@ -68,21 +71,27 @@ def read_scores(path: Path, options: argparse.Namespace, score_column: str | Non
 def _find(table: pd.DataFrame, role: str, given: str | None) -> str | None:
     if given is None and RUN_COLUMNS.issubset(table.columns):  # a run's table also carries the user's own columns
         return role
-    usual, others = HEADERS[role]
     option = f"--{role}-column"
-    found = tables.find_column(table, usual, given, option, required=False)
-    return found or tables.find_column(table, (role, *others), option=option, required=role in ("score", "label"))
+    if given is not None:
+        return tables.find_column(table, (), given, option)
+    if role not in HEADERS:
+        try:
+            return (find_patient_column if role == "patient" else find_split_column)(table, None)
+        except InputError as error:
+            raise InputError(str(error).replace(f"with {role}_column", f"with {option}")) from None
+    usual, others = HEADERS[role]
+    found = tables.find_column(table, usual, option=option, required=False)
+    return found or tables.find_column(table, (role, *others), option=option, required=role != "image")
 
 
 def _identifiers(table: pd.DataFrame, column: str) -> pd.Series:
-    if (missing := table[column].map(is_missing)).any():
-        raise InputError(f"{rows_of(table, missing)}: {column!r} is empty; fill it in or remove the row")
+    refuse_cells(table, column, map_distinct(table[column], is_missing, bool), "filled in")
     return table[column]
 
 
 def _splits(table: pd.DataFrame, column: str, judged: str) -> pd.Series:
     def name_of(text: str) -> str:
-        return SPLITS.get(text.casefold(), text.casefold())
+        return split_named(text) or text.casefold()
 
     names, judged = _identifiers(table, column).map(name_of), name_of(judged)
     if not (names == judged).any():
@@ -100,19 +109,17 @@ def _labels(table: pd.DataFrame, column: str, positive: Sequence[str] | None) ->
         except InputError as error:
             raise InputError(f"{error}; mend it, or say which values are positive with --positive") from None
 
-    def meanings(text: str) -> set[object]:  # a cell can list several findings
-        return {fold(part) if (number := as_number(part.strip())) is None else number for part in text.split("|")}
-
-    codes, texts = pd.factorize(_identifiers(table, column))
-    held = [meanings(text) for text in texts]
+    values = LabelValues(table[column].value_counts().to_dict())
     for value in positive:
-        if not any(meanings(value) & cell for cell in held):
+        if not values.holds(value):
+            held = list(values.spelling.values())
             raise InputError(
-                f"{source_of(table)}: no row has {value!r} in {column!r}, which holds {listing(list(texts))}"
-                f"{did_you_mean(value, texts)}"
+                f"{source_of(table)}: no row has {value!r} in {column!r}, which holds {listing(held)}"
+                f"{did_you_mean(value, held)}"
             )
-    wanted = meanings("|".join(positive))
-    return np.array([bool(wanted & cell) for cell in held])[codes]
+    verdicts = map_distinct(table[column], values.verdicts(positive, known_classes=False).__getitem__, np.int8)
+    refuse_cells(table, column, np.isin(verdicts, (Verdict.EMPTY, Verdict.UNCERTAIN)), "clearly positive or negative")
+    return verdicts == Verdict.POSITIVE
 
 
 def _check_cases(frame: pd.DataFrame) -> None:
@@ -120,7 +127,7 @@ def _check_cases(frame: pd.DataFrame) -> None:
     if "image" in frame and (repeated := frame.duplicated(keys, keep=False)).any():
         raise InputError(
             f"{rows_of(frame, repeated)}: {frame.attrs['columns']['image']!r} repeats, and an image counts once. "
-            "Remove the repeats; or, if it names patients, say so with --patient-column"
+            "Remove the repeats, or say what the columns are with --image-column and --patient-column"
         )
     labels = frame["label"][in_test(frame)]
     if labels.all() or not labels.any():

@@ -1,32 +1,15 @@
 """Where a command gets its threshold, and what the reader must be told about that."""
 
 import argparse
-import json
 from pathlib import Path
 
 import pandas as pd
 
 from monai_reshape import stats
-from monai_reshape.cli.options import OPERATING_POINT_FILE
-from monai_reshape.cli.scores import PREDICTIONS_FILE, table_path
-from monai_reshape.errors import InputError
+from monai_reshape.cli.runs import read_operating_point, run_folder
 from monai_reshape.reports.cases import TEST
-
-
-def run_folder(path: Path) -> Path | None:
-    """Return the run folder that `path` is, or whose predictions it is."""
-    table = table_path(path)
-    return table.parent if table.name == PREDICTIONS_FILE and (table.parent / OPERATING_POINT_FILE).is_file() else None
-
-
-def read_operating_point(path: Path) -> stats.OperatingPoint:
-    """Read an `operating_point.json`, or that of a run folder."""
-    path = path / OPERATING_POINT_FILE if path.is_dir() else path
-    try:
-        stored = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON ({error}); restore the file that training wrote") from None
-    return stats.OperatingPoint.from_dict(stored, path)
+from monai_reshape.reports.formatting import count
+from monai_reshape.tables.split_names import split_named
 
 
 def find_threshold(
@@ -37,7 +20,7 @@ def find_threshold(
     In order of preference: the one given, the run folder's, or one from the table's calibration and validation rows.
     """
     notices = []
-    if options.split.casefold() != TEST and "split" in predictions.attrs["columns"]:
+    if split_named(options.split) != TEST and "split" in predictions.attrs["columns"]:
         notices.append(
             f"The rows judged ({options.split}) are not the test split. If they helped to train the model, or to "
             "choose it or its threshold, the results are optimistic."
@@ -55,9 +38,7 @@ def find_threshold(
         return None, notices
     unseen = usable & (split == "calibration") & ~unit.isin(unit[split.isin(("train", "validation"))])
     if left_out := unit[~predictions["label"] & (split == "calibration") & ~unseen].nunique():
-        notices.append(
-            f"{left_out:,} calibration patients are in another split too, and do not count for the guarantee."
-        )
+        notices.append(f"Left out of the guarantee for being in another split too: {count(left_out, 'patient')}.")
     if "patient" not in predictions and unseen.any():
         notices.append("The table names no patients, so a guarantee holds only if each image is of another patient.")
     scores = predictions["score"]

@@ -59,8 +59,9 @@ def compare(
         "average_precision": True,
     }
     if paired:
-        if not np.array_equal(a.labels, b.labels):
-            raise InputError("a paired comparison needs the same cases in the same order, but the labels differ")
+        for column in ("image", "label"):
+            if column in first and column in second and not np.array_equal(a.rows[column], b.rows[column]):
+                raise InputError(f"a paired comparison needs the same cases in the same order, but {column!r} differs")
         patients = min(a.patients, b.patients, key=np.max)  # only one table may name them
         test = stats.delong_test(a.scores, b.scores, a.labels, patients)
         drawn = stats.bootstrap_difference(a.scores, b.scores, a.labels, targets, patients, **figures)

@@ -11,6 +11,7 @@ import scipy
 
 from monai_reshape import __version__
 from monai_reshape.reports.cases import Cases, census_by_split, leaks
+from monai_reshape.reports.detection import froc_figure
 from monai_reshape.reports.figures import precision_figure, roc_figure, scores_figure
 from monai_reshape.reports.gallery import ImageLoader, worst_errors
 from monai_reshape.reports.pages import write_page
@@ -29,6 +30,7 @@ def write_report(
     splits: pd.DataFrame | None = None,
     subgroups: Sequence[str] | None = None,
     load_image: ImageLoader | None = None,
+    detection: Mapping[str, Any] | None = None,
     settings: Mapping[str, Any] | None = None,
     versions: Mapping[str, Any] | None = None,
     notices: Sequence[str] = (),
@@ -44,6 +46,7 @@ def write_report(
         splits: `image`, `patient`, `split` and `label` of every image, training included; by default `predictions`.
         subgroups: Columns of `predictions`. By default the usual ones, such as sex, age, view, vendor and site.
         load_image: From a value of `image` to a (rows, columns) array in [0, 1], for pictures of the worst errors.
+        detection: What `evaluate_detection` returned, for a FROC section.
         settings: Listed at the end.
         versions: Listed at the end, with those of this package and its numerical libraries.
         notices: Sentences for the top of the page, such as "These images are synthetic."
@@ -74,7 +77,14 @@ def write_report(
         roc=figure_uri(roc_figure(cases.scores, cases.labels, specificities, thresholds)),
         precision=figure_uri(precision_figure(cases.scores, cases.labels)),
         distributions=figure_uri(scores_figure(cases.scores, cases.labels, thresholds)),
+        detection=detection,
+        froc=detection and figure_uri(froc_figure(detection)),
         splits=census_by_split(splits),
         settings=settings or {},
         versions={**own, **(versions or {})},
     )
+
+
+def write_detection_report(path: str | Path, detection: Mapping[str, Any], title: str = "Model evaluation") -> None:
+    """Write the FROC section alone, for a detector that gives marks but no score for a whole image."""
+    write_page(path, "lesions.html", title=title, detection=detection, froc=figure_uri(froc_figure(detection)))

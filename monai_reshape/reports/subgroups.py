@@ -13,6 +13,7 @@ from monai_reshape.reports.cases import Cases, census
 from monai_reshape.reports.evaluation import auc_estimate
 from monai_reshape.reports.formatting import plain
 from monai_reshape.tables.cells import as_number, fold, is_missing
+from monai_reshape.tables.patients import is_identifying
 
 # Only these are shown unasked: another column could hold names, or the label in disguise.
 USUAL = re.compile(
@@ -37,7 +38,7 @@ def subgroup_results(cases: Cases, threshold: float, columns: Sequence[str] | No
         chosen = [str(tables.find_column(rows, [], given=name, option="subgroups")) for name in names]
     found = {}
     for column in chosen:
-        if column in ("image", "patient"):
+        if column in ("image", "patient") or is_identifying(column):
             raise InputError(
                 f"{column!r} identifies cases and cannot make subgroups; choose a column such as sex or site"
             )

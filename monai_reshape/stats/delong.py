@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -56,31 +56,39 @@ def placements(negative_scores: np.ndarray, positive_scores: np.ndarray) -> tupl
     return of_negatives, of_positives
 
 
-def _influence(scores: ArrayLike, labels: ArrayLike, groups: ArrayLike | None) -> tuple[float, np.ndarray]:
-    """The AUC, and one term a patient: the terms' sum of squares is its variance, and of products a covariance."""
+class _Influence(NamedTuple):
+    """An AUC with one term a patient: the terms' sum of squares is its variance, and of products a covariance."""
+
+    auc: float
+    terms: np.ndarray
+    smaller_class: int  # in patients
+
+    def interval(self, confidence: float, logit: bool = False) -> AucInterval:
+        auc, variance = self.auc, float(self.terms @ self.terms)
+        df = self.smaller_class - 1 if logit else math.inf
+        margin = float(special.stdtrit(df, (1 + check_rate("confidence", confidence)) / 2)) * math.sqrt(variance)
+        if logit and 0 < auc < 1:
+            low, high = special.expit(special.logit(auc) + np.array([-margin, margin]) / (auc * (1 - auc)))
+            return AucInterval(auc, variance, float(low), float(high))
+        return AucInterval(auc, variance, max(auc - margin, 0.0), min(auc + margin, 1.0))
+
+
+def _influence(scores: ArrayLike, labels: ArrayLike, groups: ArrayLike | None) -> _Influence:
     scores, labels = as_cases(scores, labels)
     classes = (~labels, labels)
     parts = placements(*(scores.compress(members) for members in classes))
     auc = float(parts[1].mean())
     patients = None if groups is None else as_groups(groups, len(scores))
-    terms = []
+    terms, sizes = [], []
     for name, part, members in zip(("negative", "positive"), parts, classes, strict=True):
-        units = len(part) if patients is None else np.count_nonzero(np.bincount(patients[members]))
-        if units < 2:
-            raise InputError(f"a variance needs at least 2 {name} patients, got {units}")
+        size = len(part) if patients is None else int(np.count_nonzero(np.bincount(patients[members])))
+        if size < 2:
+            raise InputError(f"a variance needs at least 2 {name} patients, got {size}")
         part -= auc
-        part *= math.sqrt(units / (units - 1)) / len(part)
+        part *= math.sqrt(size / (size - 1)) / len(part)
         terms.append(part if patients is None else np.bincount(patients[members], part, patients.max() + 1))
-    return auc, np.concatenate(terms) if patients is None else terms[0] + terms[1]
-
-
-def _interval(auc: float, terms: np.ndarray, confidence: float, logit: bool = False) -> AucInterval:
-    variance = float(terms @ terms)
-    margin = float(special.ndtri((1 + check_rate("confidence", confidence)) / 2)) * math.sqrt(variance)
-    if logit and 0 < auc < 1:
-        low, high = special.expit(special.logit(auc) + np.array([-margin, margin]) / (auc * (1 - auc)))
-        return AucInterval(auc, variance, float(low), float(high))
-    return AucInterval(auc, variance, max(auc - margin, 0.0), min(auc + margin, 1.0))
+        sizes.append(size)
+    return _Influence(auc, np.concatenate(terms) if patients is None else terms[0] + terms[1], min(sizes))
 
 
 def delong_interval(
@@ -88,14 +96,15 @@ def delong_interval(
 ) -> AucInterval:
     """Return the AUC with DeLong's variance and interval. `groups` gives each case's patient.
 
-    The interval is pROC's. With `logit` it is formed on the logit scale, which covers better on few cases and near 1.
+    The interval is pROC's. With `logit` it is formed on the logit scale, with Student's t for the patients of the
+    smaller class, which covers better on few cases and near 1.
 
     Example:
         >>> result = delong_interval([1, 2, 4, 3, 5, 6], [0, 0, 0, 1, 1, 1])
         >>> round(result.auc, 3), round(result.low, 3), result.high
         (0.889, 0.581, 1.0)
     """
-    return _interval(*_influence(scores, labels, groups), confidence, logit)
+    return _influence(scores, labels, groups).interval(confidence, logit)
 
 
 def delong_test(
@@ -116,11 +125,12 @@ def delong_test(
         confidence: Of the intervals, which are always two-sided.
         alternative: "greater" tests whether the first AUC is the higher one.
     """
-    (auc_a, terms_a), (auc_b, terms_b) = (_influence(scores, labels, groups) for scores in (scores_a, scores_b))
-    first, second = _interval(auc_a, terms_a, confidence), _interval(auc_b, terms_b, confidence)
-    covariance = float(terms_a @ terms_b)
-    terms_a -= terms_b  # var + var - 2 cov would lose its digits for models that nearly agree
-    return _test(first, second, covariance, float(terms_a @ terms_a), math.inf, confidence, alternative)
+    a, b = (_influence(scores, labels, groups) for scores in (scores_a, scores_b))
+    gaps = a.terms - b.terms  # var + var - 2 cov would lose its digits for models that nearly agree
+    covariance, variance = float(a.terms @ b.terms), float(gaps @ gaps)
+    return _test(
+        a.interval(confidence), b.interval(confidence), covariance, variance, math.inf, confidence, alternative
+    )
 
 
 def delong_test_unpaired(
@@ -134,10 +144,10 @@ def delong_test_unpaired(
     alternative: Alternative = "two-sided",
 ) -> DeLongTest:
     """Test whether the AUCs on two separate sets of patients differ, by Welch's t as pROC does. See `delong_test`."""
-    samples = _influence(scores_a, labels_a, groups_a), _influence(scores_b, labels_b, groups_b)
-    first, second = (_interval(auc, terms, confidence) for auc, terms in samples)
+    a, b = _influence(scores_a, labels_a, groups_a), _influence(scores_b, labels_b, groups_b)
+    first, second = a.interval(confidence), b.interval(confidence)
     variance = first.variance + second.variance
-    spread = first.variance**2 / (len(samples[0][1]) - 1) + second.variance**2 / (len(samples[1][1]) - 1)
+    spread = first.variance**2 / (len(a.terms) - 1) + second.variance**2 / (len(b.terms) - 1)
     return _test(first, second, 0.0, variance, variance**2 / spread if spread else math.inf, confidence, alternative)
 
 

@@ -33,15 +33,17 @@ def as_labels(labels: ArrayLike, name: str = "labels") -> np.ndarray:
     array = _as_vector(labels, name)
     if array.dtype == bool:
         return array
-    positive = array == 1
-    if array.dtype.kind not in "iuf" or np.count_nonzero(array) != np.count_nonzero(positive):
-        wrong = list(dict.fromkeys(map(repr, array[~positive & (array != 0)].tolist())))
-        if wrong:
-            raise InputError(
-                f"{name} must be 0 or 1 (False or True), got {listing(wrong)}; "
-                "say which is positive, as in `labels == 'abnormal'`"
-            )
-    return positive
+    if array.dtype.kind in "iuf":
+        binary = (array == 1) | (array == 0)
+    else:
+        binary = np.array([_is_present(item) and item in (0, 1) for item in array.tolist()], dtype=bool)
+    if not binary.all():
+        wrong = list(dict.fromkeys(map(repr, array[~binary].tolist())))
+        raise InputError(
+            f"{name} must be 0 or 1 (False or True), got {listing(wrong)}; "
+            "say which is positive, as in `labels == 'abnormal'`"
+        )
+    return array == 1
 
 
 def as_cases(scores: ArrayLike, labels: ArrayLike, both_classes: bool = True) -> tuple[np.ndarray, np.ndarray]:
@@ -73,5 +75,5 @@ def as_groups(groups: ArrayLike, cases: int, name: str = "groups") -> np.ndarray
 
 
 def _is_present(item: object) -> bool:
-    """Tell an identifier from None, NaN and pandas' NA."""
+    """Tell a value from None, NaN and pandas' NA."""
     return item is not None and isinstance(same := item == item, bool | np.bool_) and bool(same)

@@ -52,6 +52,11 @@ def binomial_interval(successes: float, trials: float, confidence: float = 0.95,
     return Estimate(float(successes / trials), float(low) if successes else 0.0, float(high) if failures else 1.0)
 
 
+def cautious_design_effect(observed: float, worst: float, events: int) -> float:
+    """How many images count as one: `worst` at first, and `observed` as patients with events accrue."""
+    return (events * observed + PRIOR_EVENTS * worst) / (events + PRIOR_EVENTS)
+
+
 def proportion(
     outcomes: ArrayLike, groups: ArrayLike | None = None, confidence: float = 0.95, method: Method = "exact"
 ) -> Estimate:
@@ -74,7 +79,7 @@ def proportion(
         spread = float(((hits - share * sizes) ** 2).sum()) * len(sizes) / (len(sizes) - 1)
         observed = max(spread / (trials * share * (1 - share)), 1)
         events = int(min(np.count_nonzero(hits), np.count_nonzero(sizes - hits)))
-        design_effect = (events * observed + PRIOR_EVENTS * worst) / (events + PRIOR_EVENTS)
+        design_effect = cautious_design_effect(observed, worst, events)
     interval = binomial_interval(successes / design_effect, trials / design_effect, confidence, method)
     return Estimate(share, interval.low, interval.high)
 

@@ -14,6 +14,7 @@ from monai_reshape.stats.counting import (
     allowed_false_positives,
     check_target,
     count_at_or_above,
+    decide,
     total_wins,
 )
 from monai_reshape.stats.inputs import as_cases
@@ -107,6 +108,12 @@ class Roc:
         if interpolate:
             return self._between(sensitivity, self._counts.mirrored().sensitivity_at(sensitivity, interpolate).item())
         return self.sensitivity_at(self._finding(self.positives - allowed_misses).specificity)
+
+    def midpoint(self, threshold: float) -> float:
+        """Return the threshold as pROC reports it: halfway between the scores on either side, or else infinite."""
+        levels = np.append(self.curve.thresholds, -np.inf)
+        called = np.count_nonzero(decide(levels[1:-1], threshold))
+        return float(levels[called : called + 2].mean())
 
     def partial_auc(self, minimum: float, focus: Focus = "specificity") -> float:
         """See `partial_auc`."""

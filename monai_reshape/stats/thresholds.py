@@ -12,6 +12,7 @@ from scipy import special
 from monai_reshape.errors import InputError, check_rate, listing
 from monai_reshape.stats.counting import allowed_false_positives, decide, just_above
 from monai_reshape.stats.inputs import as_groups, as_scores
+from monai_reshape.stats.proportions import cautious_design_effect
 
 FORMAT_VERSION = 1
 
@@ -154,15 +155,16 @@ def _raised_for_images(
     called = np.flatnonzero(decide(scores, threshold))
     called = called[np.argsort(scores[called])]
     alarms = np.bincount(patients[called])
-    total, squares = len(called), int(alarms @ alarms)
+    total, squares, alarmed = len(called), int(alarms @ alarms), int(np.count_nonzero(alarms))
+    worst = float(np.bincount(patients)[patients].mean())
     for image in called:
         if scores[image] >= np.float64(threshold):
-            burst = squares / total
+            burst = cautious_design_effect(squares / total, worst, alarmed)
             if _risk_of_miss(total / burst, len(scores) / burst, specificity) <= 1 - confidence:
                 break
             threshold = just_above(scores[image], scores)
-        alarms[patients[image]] -= 1
-        total, squares = total - 1, squares - 2 * int(alarms[patients[image]]) - 1
+        alarms[patients[image]] = left = int(alarms[patients[image]]) - 1
+        total, squares, alarmed = total - 1, squares - 2 * left - 1, alarmed - (left == 0)
     return threshold
 
 
