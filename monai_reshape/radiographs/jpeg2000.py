@@ -2,7 +2,6 @@
 
 import io
 import struct
-from contextlib import suppress
 
 import imagecodecs
 import numpy as np
@@ -14,6 +13,7 @@ from monai_reshape.radiographs.stored import damaged, decoding, to_grey, truncat
 START, BOXED_START, END = b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  ", b"\xff\xd9"
 CODING_STYLE, COMPONENT_CODING_STYLE, TILE_PART = 0xFF52, 0xFF53, 0xFF90
 HIGH_THROUGHPUT = 0x4000
+FIRST_DEPTH = 42  # the byte that holds the sign and depth of the first component
 
 
 class Jpeg2000:
@@ -67,17 +67,27 @@ class Jpeg2000:
         return pixels[..., 0] if self.components == 3 and luma_first and not self._colour_transform else to_grey(pixels)
 
     def _decode_high_throughput(self, level: int) -> np.ndarray | None:
-        """OpenJPH is the faster decoder, but it reads fewer streams and does not clip what overshoots the depth."""
-        has_headroom = self.bits % 8 != 0
-        if self._high_throughput and (has_headroom or (self._reversible and not level)):
-            with suppress(imagecodecs.Htj2kError, RuntimeError):
-                pixels = imagecodecs.htj2k_decode(self._data, planar=False, skipres=level)
-                if has_headroom:
-                    low = -(1 << self.bits - 1) if self.signed else 0
-                    overshot = pixels.view(f"i{pixels.itemsize}")
-                    np.clip(overshot, low, low + (1 << self.bits) - 1, out=overshot)
-                return pixels
-        return None
+        """Decode with OpenJPH, which is twice as fast, or return ``None`` to leave the stream to OpenJPEG."""
+        # OpenJPH does not clip, so what overshoots a full byte or word would wrap around.
+        if not self._high_throughput or (self.bits % 8 == 0 and (level or not self._reversible)):
+            return None
+        # A failure part-way is not raised, and leaves the last rows zero. Decoding as signed makes zero mid-grey, so
+        # that a black border is not taken for one.
+        data, half = bytearray(self._data), 1 << self.bits - 1
+        for component in range(self.components):
+            data[FIRST_DEPTH + 3 * component] |= 0x80
+        try:
+            pixels = imagecodecs.htj2k_decode(data, planar=False, skipres=level)
+        except RuntimeError:
+            return None
+        if not pixels[-1].any():
+            return None
+        if self.bits % 8:
+            np.clip(pixels, -half, half - 1, out=pixels)
+        if not self.signed:
+            pixels = pixels.view(f"u{pixels.itemsize}")
+            pixels += half
+        return pixels
 
     def _decode_reduced(self, level: int) -> np.ndarray:
         image = Jpeg2KImageFile(io.BytesIO(self._data))

@@ -26,16 +26,19 @@ WHITE_IS_ZERO, SEPARATE_PLANES = 0, 2
 
 def read_picture(path: Path, options: ReadOptions, kind: str) -> StoredImage:
     """Decode a file in the format that Pillow calls `kind`."""
-    with decoding(f"{kind} data"):
+    Image.init()
+    with path.open("rb") as file, decoding(f"{kind} data"):
         if kind == "JPEG":
             return _read_jpeg(path, options)
-        with _open(path, kind, options) as image:
-            check_one_frame(getattr(image, "n_frames", 1))
-            if kind == "PNG":
-                return _read_png(path, image)
-            if kind == "TIFF" and np.max(image.getexif().get(Tag.BitsPerSample, 1)) > 8:
-                return _read_deep_tiff(path, image)
-            return _read_with_pillow(image)
+        # The format's own class reads the header alone, and unlike `Image.open` has no pixel limit of its own.
+        image = Image.OPEN[kind][0](file, "")
+        check_pixel_count(image.height, image.width, options.max_pixels)
+        check_one_frame(getattr(image, "n_frames", 1))
+        if kind == "PNG":
+            return _read_png(path, image)
+        if kind == "TIFF" and np.max(image.getexif().get(Tag.BitsPerSample, 1)) > 8:
+            return _read_deep_tiff(path, image)
+        return _read_with_pillow(image)
 
 
 def read_jpeg2000(path: Path, options: ReadOptions) -> StoredImage:
@@ -46,18 +49,6 @@ def read_jpeg2000(path: Path, options: ReadOptions) -> StoredImage:
     pixels = stream.decode(luma_first=False, level=level)
     image = from_array(pixels.view(f"i{pixels.itemsize}") if stream.signed else pixels)
     return replace(image, samples=replace(image.samples, step=1 << level), shape=stream.shape)
-
-
-def _open(path: Path, kind: str, options: ReadOptions) -> Image.Image:
-    """Read the header alone. The format's own class is called, since `Image.open` has a pixel limit of its own."""
-    Image.init()
-    image = Image.OPEN[kind][0](path, None)
-    try:
-        check_pixel_count(image.height, image.width, options.max_pixels)
-    except InputError:
-        image.close()
-        raise
-    return image
 
 
 def _read_with_pillow(image: Image.Image) -> StoredImage:

@@ -11,7 +11,7 @@ import torch
 from monai.config import KeysCollection, PathLike
 from monai.data import ImageReader, MetaTensor, get_track_meta
 from monai.transforms import MapTransform, Transform
-from monai.utils import ImageMetaKey, MetaKeys, ensure_tuple
+from monai.utils import ImageMetaKey, MetaKeys, SpaceKeys, ensure_tuple
 
 from monai_reshape.errors import InputError
 from monai_reshape.radiographs import ALLOWED_TAGS, Radiograph, ReadOptions, read_radiograph
@@ -97,6 +97,7 @@ def _meta(radiograph: Radiograph, path: PathLike) -> dict[str, Any]:
         MetaKeys.ORIGINAL_CHANNEL_DIM: 0,
         MetaKeys.AFFINE: affine,
         MetaKeys.ORIGINAL_AFFINE: np.diag([*spacing, 1, 1]),
+        MetaKeys.SPACE: SpaceKeys.RAS,  # what MetaTensor would fill in; a projection has no such space
         "original_spacing": np.array(radiograph.spacing or (math.nan, math.nan)),
         **{keyword: radiograph.tags.get(keyword, "") for keyword in ALLOWED_TAGS},
     }
