@@ -116,9 +116,9 @@ class FROC(GatheredMetric):
         weights = _get(target, "weights")
         return detection.match_marks(
             self._marks(prediction, target),
-            self._regions(target, self.min_overlap),
+            self._regions(target, self.radius, self.min_overlap),
             1,
-            ignored=self._regions(_as_target(target["ignored"]), None) if "ignored" in target else None,
+            ignored=self._regions(_as_target(target["ignored"])) if "ignored" in target else None,
             spacing=_get(target, "spacing") if "spacing" in target else self.spacing,
             weights=weights if weights is None or "mask" in target else weights[_rows(target)[1]],
             **self.rules,
@@ -139,24 +139,24 @@ class FROC(GatheredMetric):
         position = {"points" if _get(prediction, *BOXES) is None else "boxes": rows}
         return detection.Marks(np.zeros(len(rows), int), given[real], **position)
 
-    def _regions(self, target: Mapping[str, Any], min_overlap: float | None) -> Regions:
+    def _regions(
+        self, target: Mapping[str, Any], radius: float | None = None, min_overlap: float | None = None
+    ) -> Regions:
         if "mask" not in target and _get(target, *BOXES) is not None:
             rows, _ = _rows(target)
             boxes = detection.Boxes(np.zeros(len(rows), int), rows, min_overlap, self.overlap)
-            if self.radius is None:
+            if radius is None:
                 return boxes
-            return detection.Spheres(boxes.cases, (boxes.low + boxes.high) / 2, self.radius)
+            return detection.Spheres(boxes.cases, (boxes.low + boxes.high) / 2, radius)
         if min_overlap is not None:
             raise InputError("min_overlap needs targets that are boxes")
         if "mask" in target:
-            return detection.Masks(
-                [0], [self._channel(_array(target["mask"]), "mask")], self.labelled, self.radius or 0
-            )
+            return detection.Masks([0], [self._channel(_array(target["mask"]), "mask")], self.labelled, radius or 0)
         (rows, real), radii = _rows(target), _get(target, "radii")
-        if self.radius is not None:
-            return detection.Spheres(np.zeros(len(rows), int), rows, self.radius)
+        if radius is not None:
+            return detection.Spheres(np.zeros(len(rows), int), rows, radius)
         if radii is None or radii.shape != real.shape:
-            raise InputError("targets that are points need 'radii', one for each, or else the metric's radius")
+            raise InputError("points need 'radii', one for each; lesions can take the metric's radius instead")
         return detection.Spheres(np.zeros(len(rows), int), rows, radii[real])
 
     def _channel(self, image: np.ndarray, what: str) -> np.ndarray:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 from numpy.typing import ArrayLike, NDArray
@@ -77,7 +78,9 @@ def evaluate_detection(
         raise InputError("match by radius or by overlap, not both")
     names = _case_names(cases)
     chosen = [findings] if isinstance(findings, str) else findings
-    found, truth = (of_findings(read_positions(path), chosen, required=path is lesions) for path in (marks, lesions))
+    found, truth = (
+        of_findings(table, chosen) for table in (read_positions(marks, scored=True), read_positions(lesions))
+    )
     notes: list[str] = []
     counted = np.ones(len(names), dtype=bool)
     places = [_places(table, names, what, notes) for table, what in ((found, "mark"), (truth, "lesion"))]
@@ -91,7 +94,11 @@ def evaluate_detection(
     def kept(table: Positions, at: NDArray) -> tuple[Positions, NDArray]:
         return table[renumbered[at] >= 0], renumbered[at][renumbered[at] >= 0]
 
-    regions, rule = _regions(*kept(truth, places[1]), radius, min_overlap)
+    truth, lesion_cases = kept(truth, places[1])
+    regions, rule = _regions(truth, lesion_cases, radius, min_overlap)
+    outlines = np.column_stack([lesion_cases, truth.points if truth.boxes is None else truth.boxes])
+    if (again := pd.DataFrame(outlines).duplicated().to_numpy()).any():
+        raise InputError(f"{rows_of(truth.table, again)}: the same lesion is in an earlier row; keep one")
     set_aside = None
     if ignored is not None:
         others = read_positions(ignored)
@@ -136,7 +143,7 @@ def _regions(
     if radius is not None:
         return detection.Spheres(cases, table.points, radius), f"it lies less than {radius:g} from the lesion's centre"
     if table.boxes is not None:
-        if (flat := np.equal(*np.hsplit(table.boxes, 2)).any(axis=1)).any():
+        if (flat := np.equal(*np.hsplit(table.boxes, 2)).sum(axis=1) > 0).any():
             raise InputError(f"{rows_of(table.table, flat)}: the box has no area; remove or widen it")
         boxes = detection.Boxes(cases, table.boxes, min_overlap)
         if min_overlap is None:

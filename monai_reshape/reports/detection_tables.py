@@ -67,7 +67,7 @@ def _coordinates(table: pd.DataFrame, headers: Sequence[tuple[str, ...]], axes: 
     return np.column_stack([parse_numbers(table, column, allow_empty=True) for column in columns])
 
 
-def read_positions(path: str | Path) -> Positions:
+def read_positions(path: str | Path, scored: bool = False) -> Positions:
     """Read boxes or points. A row without coordinates, which is how tables list a normal image, is passed over."""
     table = read_table(path)
     images, high = image_names(table), None
@@ -84,14 +84,17 @@ def read_positions(path: str | Path) -> Positions:
     empty = np.isnan(stated)
     if (partial := empty.any(axis=1) & ~empty.all(axis=1)).any():
         raise InputError(f"{rows_of(table, partial)}: a coordinate is missing; fill in all of them, or none")
+    score = find_column(table, SCORE) if scored else None
+    if score and (lost := empty[:, 0] & (np.nan_to_num(parse_numbers(table, score, allow_empty=True)) != 0)).any():
+        raise InputError(f"{rows_of(table, lost)}: the mark has a score but no position; add it, or remove the row")
     if high is None:
         return Positions(table, images, low, None)[~empty[:, 0]]
-    if (inverted := (high < low).any(axis=1)).any():
+    if (inverted := np.sum(high < low, axis=1) > 0).any():
         raise InputError(f"{rows_of(table, inverted)}: the box ends before it starts; swap its corners")
     return Positions(table, images, (low + high) / 2, stated)[~empty[:, 0]]
 
 
-def of_findings(positions: Positions, findings: Sequence[str] | None, required: bool) -> Positions:
+def of_findings(positions: Positions, findings: Sequence[str] | None) -> Positions:
     """Keep the rows of the chosen findings. A table of several findings is never pooled unasked."""
     column = find_column(positions.table, FINDING, required=False)
     if column is None:
@@ -103,7 +106,7 @@ def of_findings(positions: Positions, findings: Sequence[str] | None, required: 
                 f"{source_of(positions.table)} holds several findings ({listing(present)}); say which count"
             )
         return positions
-    for finding in findings if required else ():
+    for finding in findings if present else ():
         if fold(finding) not in map(fold, present):
             hint = did_you_mean(finding, present)
             raise InputError(f"{source_of(positions.table)} has no finding {finding!r}, only {listing(present)}{hint}")

@@ -65,7 +65,7 @@ def check_false_positive_rates(rates: ArrayLike) -> NDArray[np.float64]:
     """Return rates of false positives per image as a flat array, or raise."""
     array = finite("false positives per image", rates).ravel()
     if not array.size or (array < 0).any():
-        raise InputError(f"give one or more rates of false positives per image, none below 0; got {rates}")
+        raise InputError(f"give one or more rates of false positives per image, none below 0; got {array.tolist()}")
     return array
 
 

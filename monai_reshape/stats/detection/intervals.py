@@ -111,6 +111,11 @@ def _weighted_curves(false: Axis, true: Axis, patients: NDArray) -> Callable[[ND
 def _weighted_figure(matched: MatchedMarks, name: str, patients: NDArray) -> Callable[[NDArray], NDArray]:
     if name in AREA_CURVES:
         curves = _weighted_curves(*area_axes(matched, name), patients)
-        return lambda weights: np.trapezoid(*curves(weights)[::-1])
+
+        def area(weights: NDArray) -> NDArray:
+            x, y = curves(weights)
+            return np.asarray(np.trapezoid(y, x))
+
+        return area
     counts, shares = (np.bincount(patients, term) for term in ratio_terms(matched, name))
     return lambda weights: (counts @ weights) / (shares @ weights)

@@ -1,6 +1,7 @@
 """Lesions outlined by masks, and which marks hit them."""
 
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -53,7 +54,9 @@ class Masks:
         pixels = np.floor(marks.points).astype(np.intp)
         found = [(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))]
         region_cases: list[int] = []
-        for case, mask in zip(layout.number(self.cases), self.masks, strict=True):
+        for case, mask in zip_longest(layout.number(self.cases), self.masks):
+            if case is None or mask is None:
+                raise InputError(f"give one mask for each of the {len(self.cases)} cases; a generator serves only once")
             labels, values = self._label(np.asarray(mask))
             mark = order[bounds[case] : bounds[case + 1]]
             if mark.size:

@@ -56,7 +56,8 @@ def match_marks(
     layout = Layout(number, number(marks.cases), _spacing(spacing, count, marks.points.shape[1]))
     kept = _within_limit(layout.mark_cases, marks.scores, max_marks)
     hits = lesions.hits(marks, layout)
-    hits = Hits(*(values[kept[hits.marks]] for values in hits[:3]), hits.region_cases)  # type: ignore[call-arg]
+    counted = kept[hits.marks]
+    hits = Hits(hits.marks[counted], hits.regions[counted], hits.closeness[counted], hits.region_cases)
     finders, found = _assign(hits, marks.scores, one_lesion_per_mark)
     lesion_scores = np.full(len(hits.region_cases), UNMARKED)
     lesion_scores[found] = marks.scores[finders]

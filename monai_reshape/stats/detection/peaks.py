@@ -22,7 +22,7 @@ def heat_map_peaks(
     min_distance: float = 0,
     threshold: float | None = None,
     max_peaks: int = 100,
-    image_shape: Sequence[int] | None = None,
+    image_shape: Sequence[int] | NDArray | None = None,
 ) -> Peaks:
     """Return one mark for each local maximum of a 2D or 3D map, at the centre of its pixel.
 

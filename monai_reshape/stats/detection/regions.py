@@ -169,7 +169,7 @@ class Boxes:
             low, high = self.low.take(region, axis=0), self.high.take(region, axis=0)
             if self.min_overlap is None:
                 points = marks.points.take(mark, axis=0)
-                inside = ((low <= points) & (points < high)).all(axis=1)
+                inside = np.logical_and.reduce((low <= points) & (points < high), axis=1)
                 return inside, -_distances(marks, layout, mark, (low + high) / 2)
             if marks.corners is None:
                 raise InputError("matching by overlap needs marks that are boxes; these are points")

@@ -121,7 +121,7 @@ def compare_modalities(
     elif analysis == "RRFC":
         error, df = squares["TR"], interaction_df
     elif method == "OR":
-        error, df = squares["TRC"] + shared, math.inf
+        error, df = (squares["TC"] + (readers - 1) * (squares["TRC"] + shared)) / readers, math.inf
     else:
         error, df = squares["TC"], (modalities - 1) * (cases - 1)
 

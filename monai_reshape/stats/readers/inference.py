@@ -1,4 +1,4 @@
-"""Estimates with t intervals, and the analysis of variance: what the reader-study tests are built from."""
+"""What the reader-study tests are built from: t intervals, the analysis of variance and the jackknife."""
 
 import math
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from scipy import special
 
 from monai_reshape.errors import InputError
+from monai_reshape.stats.detection.matched import MatchedMarks
+from monai_reshape.stats.detection.merit import jackknife
 
 Sampling = Literal["random", "fixed"]
 
@@ -78,3 +80,13 @@ def mean_squares(values: NDArray[np.float64], factors: str) -> dict[str, float]:
             total = float(np.vdot(term, term)) * values.size / term.size
             squares["".join(factors[axis] for axis in axes)] = total / df if df else 0.0
     return squares
+
+
+def jackknife_deviations(
+    readings: list[list[MatchedMarks]], figure: str
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The figures, and deviations by case whose sums of products are the figures' jackknife covariances."""
+    results = [[jackknife(marks, figure) for marks in row] for row in readings]
+    left_out = np.array([[result.left_out for result in row] for row in results])
+    deviations = (left_out.mean(axis=2, keepdims=True) - left_out) * np.sqrt(1 - 1 / left_out.shape[2])
+    return np.array([[result.value for result in row] for row in results]), deviations

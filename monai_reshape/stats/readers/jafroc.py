@@ -31,6 +31,10 @@ def read_jafroc(path: str | Path, paradigm: str | None) -> Readings:
             read_marks(true_table, truth, _rating_column(true_table, 4), find_column(true_table, LESION)),
         ]
     )
+    if (astray := marks["lesion"].to_numpy()[len(false_table) :] < 0).any():
+        raise InputError(
+            f"{rows_of(true_table, astray)}: the mark names no lesion; name it, or move it to the FP sheet"
+        )
     column = find_column(truth_table, ("paradigm",), required=False)
     if column is None:
         return assemble(truth, marks, str(path), paradigm)

@@ -56,6 +56,9 @@ def read_tidy(truth_path: str | Path, marks_path: str | Path | None, paradigm: s
     if lesion_column is None and (paradigm or "ROC").upper() != "ROC":
         find_column(table, LESION)
     marks = read_marks(table, truth, str(find_column(table, RATING)), lesion_column)
+    if lesion_column is None and (label_column := find_column(table, LABEL, required=False)):
+        clash = parse_binary(table, label_column) != np.isin(marks["case"], truth.lesion_cases)
+        _refuse(marks[clash], f"{label_column!r} disagrees with {truth.source}")
     if lesion_column is None:  # one rating a case, which belongs to the case as a whole
         ill = np.unique(truth.lesion_cases)
         truth = Truth(truth.source, truth.cases, ill, np.ones(len(ill)), np.ones(len(ill)))
@@ -159,12 +162,11 @@ def _ordered(names: Iterable[str]) -> list[str]:
     return sorted(set(names), key=lambda name: (re.sub(r"\d+", lambda run: run[0].zfill(20), name.casefold()), name))
 
 
-def _refuse_repeats(marks: pd.DataFrame, item: str, mend: str) -> None:
-    again = marks[marks.duplicated(["modality", "reader", item])]
-    if len(again):
-        again = again[again["source"] == again["source"].iloc[0]]
-        again.attrs["source"] = again["source"].iloc[0]
-        raise InputError(f"{rows_of(again, [True] * len(again))}: the reader has rated this {item} already; {mend}")
+def _refuse(marks: pd.DataFrame, message: str) -> None:
+    """Raise if there are any such `marks`, naming those of the first one's file or sheet."""
+    if len(marks):
+        marks.attrs["source"] = marks["source"].iloc[0]
+        raise InputError(f"{rows_of(marks, marks['source'].to_numpy() == source_of(marks))}: {message}")
 
 
 def assemble(
@@ -175,20 +177,24 @@ def assemble(
     if not present:
         raise InputError(f"{source} holds no ratings")
     marks = marks[marks["rating"].notna()]
-    stated = paradigm is not None
     is_roc = canonical(paradigm, ("ROC", "FROC"), "paradigm") == "ROC" if paradigm else _like_roc(truth, marks, present)
+    hint = "" if paradigm else "; if the readers marked only what they found, state the paradigm as FROC"
     if is_roc:
-        _refuse_repeats(marks, "case", "an ROC study has one rating a case, and an FROC study needs a 'lesion' column")
-    _refuse_repeats(marks[marks["lesion"] >= 0], "lesion", "keep the highest rating")
+        again = marks.duplicated(["modality", "reader", "case"])
+        _refuse(marks[again], f"the reader has rated this case already, and an ROC study has one rating a case{hint}")
+        astray = (marks["lesion"] < 0) & np.isin(marks["case"], truth.lesion_cases)
+        _refuse(marks[astray], f"in an ROC study the rating of a diseased case must name its lesion{hint}")
+    again = (marks["lesion"] >= 0) & marks.duplicated(["modality", "reader", "lesion"])
+    _refuse(marks[again], "the reader has rated this lesion already; keep the highest rating")
     rows = marks.groupby(["modality", "reader"]).indices
     cases, lesions, ratings = (marks[column].to_numpy() for column in ("case", "lesion", "rating"))
     readings = {}
-    for key in product(*map(_ordered, zip(*present, strict=True))):
+    modalities, readers = map(_ordered, zip(*present, strict=True))
+    for key in product(modalities, readers):
         if key not in present:
             continue
         own = rows.get(key, np.empty(0, np.intp))
         if is_roc and len(own) < len(truth.cases):
-            hint = "" if stated else "; if the readers marked only what they found, state the paradigm as FROC"
             raise InputError(
                 f"{source}: reader {key[1]!r} has no rating in modality {key[0]!r} for case "
                 f"{listing(list(truth.cases.delete(cases[own])))}; an ROC study needs every rating{hint}"
@@ -203,11 +209,11 @@ def assemble(
 
 
 def _like_roc(truth: Truth, marks: pd.DataFrame, readings: set) -> bool:
-    """Whether most cases have one rating and nothing is localised. Slips in such data must not pass as FROC."""
+    """Whether the data look like one rating a case. Gaps or slips in such a study must not make it pass as FROC."""
     if len(np.unique(truth.lesion_cases)) < len(truth.lesion_cases):
         return False
-    false = marks[marks["lesion"] < 0]
-    if np.isin(false["case"], truth.lesion_cases).any():
-        return False
-    once = len(false.drop_duplicates(["modality", "reader", "case"], keep=False))
-    return once > 0.75 * len(readings) * (len(truth.cases) - len(truth.lesion_cases))
+    once = len(marks.drop_duplicates(["modality", "reader", "case"], keep=False))
+    false = marks.loc[marks["lesion"] < 0, "case"]
+    # Readers who mark what they find put some of their false marks on diseased cases, or two on one case.
+    unlocalised = once == len(marks) and len(false) >= 20 and not np.isin(false, truth.lesion_cases).any()
+    return unlocalised or once > 0.8 * len(readings) * len(truth.cases)

@@ -12,10 +12,15 @@ from monai_reshape.errors import InputError, check_rate, did_you_mean, listing
 from monai_reshape.stats.detection.axes import canonical
 from monai_reshape.stats.detection.curves import DetectionCurve, detection_curve
 from monai_reshape.stats.detection.matched import MatchedMarks, finite
-from monai_reshape.stats.detection.merit import AREA_CURVES, figure_name, figure_of_merit, jackknife
+from monai_reshape.stats.detection.merit import AREA_CURVES, figure_name, figure_of_merit
 from monai_reshape.stats.inputs import as_labels
-from monai_reshape.stats.readers.comparison import ModalityComparison, compare_modalities, or_components
-from monai_reshape.stats.readers.inference import Sampling, analysis_name
+from monai_reshape.stats.readers.comparison import (
+    ModalityComparison,
+    compare_modalities,
+    mean_of_readers,
+    or_components,
+)
+from monai_reshape.stats.readers.inference import Effect, Sampling, analysis_name, jackknife_deviations
 from monai_reshape.stats.readers.power import Pilot, SampleSize
 from monai_reshape.stats.readers.standalone import MatchedSpecificity, ModelComparison, compare_model, match_specificity
 
@@ -45,7 +50,7 @@ class ReaderStudy:
         if not readings:
             raise InputError("a reader study needs at least one reading")
         self.readings = {(str(modality), str(reader)): marks for (modality, reader), marks in readings.items()}
-        self.paradigm = canonical(paradigm, ("ROC", "FROC"), "paradigm")
+        self.paradigm: Paradigm = "ROC" if canonical(paradigm, ("ROC", "FROC"), "paradigm") == "ROC" else "FROC"
         self.modalities, self.readers = (list(dict.fromkeys(names)) for names in zip(*self.readings, strict=True))
         first, *others = self.readings.values()
         self.lesion_counts, self.diseased = first.lesion_counts, first.diseased
@@ -97,7 +102,7 @@ class ReaderStudy:
             raise InputError(f"give a different name to each of the {values.shape[:2]} modalities and readers")
         normal, ill = np.flatnonzero(~diseased), np.flatnonzero(diseased)
         readings = (MatchedMarks(len(row), normal, row[normal], ill, row[ill]) for row in np.concatenate(list(values)))
-        return cls(dict(zip(product(*names), readings, strict=True)), "ROC")
+        return cls(dict(zip(product(names[0], names[1]), readings, strict=True)), "ROC")
 
     def select(self, modalities: Iterable[str] | None = None, readers: Iterable[str] | None = None) -> "ReaderStudy":
         """Return the study of only these modalities and readers, in this order."""
@@ -107,12 +112,26 @@ class ReaderStudy:
             else [_known(name, self.modalities, "modality") for name in modalities],
             self.readers if readers is None else [_known(name, self.readers, "reader") for name in readers],
         )
-        return type(self)({key: self.readings[key] for key in keys if key in self.readings}, self.paradigm)  # type: ignore[arg-type]
+        return type(self)({key: self.readings[key] for key in keys if key in self.readings}, self.paradigm)
 
     def figures_of_merit(self, figure: str | None = None) -> NDArray[np.float64]:
         """Return a `(modalities, readers)` table of one of `FIGURES_OF_MERIT`."""
         name = self.figure_name(figure)
-        return np.array([[figure_of_merit(marks, name) for marks in row] for row in self._crossed()])
+        return np.array([[figure_of_merit(marks, name) for marks in row] for row in self.crossed()])
+
+    def mean_figures(
+        self,
+        figure: str | None = None,
+        readers: Sampling = "random",
+        cases: Sampling = "random",
+        confidence: float = 0.95,
+    ) -> dict[str, Effect]:
+        """Return each modality's mean over the readers, with its interval. The arguments are those of `compare`."""
+        analysis = analysis_name(readers, cases)
+        self._check_size(analysis, self.readers)
+        rows = zip(self.modalities, *jackknife_deviations(self.crossed(), self.figure_name(figure)), strict=True)
+        check_rate("confidence", confidence)
+        return {name: mean_of_readers(figures, deviations, analysis, confidence) for name, figures, deviations in rows}
 
     def curve(self, modality: str, reader: str, kind: str | None = None) -> DetectionCurve:
         """Return one reading's operating points, of a kind that `detection_curve` knows."""
@@ -140,7 +159,7 @@ class ReaderStudy:
         name, analysis = self.figure_name(figure), analysis_name(readers, cases)
         chosen = canonical(method, ("OR", "DBM"), "method")
         self._check_size(analysis, self.readers, modalities=2)
-        figures, deviations = _jackknives(self._crossed(), name)
+        figures, deviations = jackknife_deviations(self.crossed(), name)
         if canonical(covariance, ("jackknife", "DeLong"), "covariance") == "DeLong":
             if chosen != "OR" or AREA_CURVES.get(name) != "ROC":
                 raise InputError(f"DeLong covariances are for OR with Wilcoxon or HrAuc, not {chosen} with {name}")
@@ -174,7 +193,7 @@ class ReaderStudy:
         name, analysis = self.figure_name(figure), analysis_name(readers, cases)
         own, others = self._model_and_readers(model, modality)
         self._check_size(analysis, list(others))
-        [figures], [deviations] = _jackknives([[own, *others.values()]], name)
+        [figures], [deviations] = jackknife_deviations([[own, *others.values()]], name)
         return compare_model(figures, deviations, list(others), name, analysis, check_rate("confidence", confidence))
 
     def specificity_at_reader_sensitivity(
@@ -233,6 +252,15 @@ class ReaderStudy:
         """Return the fewest cases with which `n_readers` show a difference of `effect`, with this study as pilot."""
         return self._pilot(figure).sample_size(n_readers, effect, power, analysis_name(readers, cases), alpha)
 
+    def crossed(self) -> list[list[MatchedMarks]]:
+        """Return the readings by modality and reader, or raise if one is missing."""
+        return [[self._reading(modality, reader) for reader in self.readers] for modality in self.modalities]
+
+    def model_reading(self, model: str, modality: str) -> MatchedMarks:
+        """Return a standalone model's marks: its only reading, or else its reading in `modality`."""
+        own = [marks for (_, reader), marks in self.readings.items() if reader == str(model)]
+        return own[0] if len(own) == 1 else self._reading(modality, model)
+
     def figure_name(self, figure: str | None = None) -> str:
         """Return the proper spelling of `figure`, or this study's default figure."""
         if figure is None:
@@ -255,9 +283,6 @@ class ReaderStudy:
             )
         return self.readings[key]
 
-    def _crossed(self) -> list[list[MatchedMarks]]:
-        return [[self._reading(modality, reader) for reader in self.readers] for modality in self.modalities]
-
     def _check_size(self, analysis: str, readers: Sequence[str], modalities: int = 1) -> None:
         if len(self.modalities) < modalities:
             raise InputError("this needs two or more modalities; to test a model against readers, name the model")
@@ -272,14 +297,13 @@ class ReaderStudy:
         if modality is None and len(read) > 1:
             raise InputError(f"the readers read in several modalities ({listing(read)}); name one")
         modality = read[0] if modality is None else _known(modality, read, "modality with readers")
-        own = [marks for (_, reader), marks in self.readings.items() if reader == model]
         others = {who: marks for (where, who), marks in self.readings.items() if where == modality and who != model}
-        return own[0] if len(own) == 1 else self._reading(modality, model), others
+        return self.model_reading(model, modality), others
 
     def _pilot(self, figure: str | None) -> Pilot:
         if len(self.modalities) < 2 or len(self.readers) < 2:
             raise InputError("a pilot needs at least two modalities and two readers")
-        return Pilot(or_components(*_jackknives(self._crossed(), self.figure_name(figure))), len(self.diseased))
+        return Pilot(or_components(*jackknife_deviations(self.crossed(), self.figure_name(figure))), len(self.diseased))
 
 
 def _known(name: object, names: Sequence[str], what: str) -> str:
@@ -288,11 +312,3 @@ def _known(name: object, names: Sequence[str], what: str) -> str:
             f"the study has no {what} {str(name)!r}, only {listing(names)}{did_you_mean(str(name), names)}"
         )
     return str(name)
-
-
-def _jackknives(readings: list[list[MatchedMarks]], figure: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The figures, and deviations by case whose sums of products are the figures' jackknife covariances."""
-    results = [[jackknife(marks, figure) for marks in row] for row in readings]
-    left_out = np.array([[result.left_out for result in row] for row in results])
-    deviations = (left_out.mean(axis=2, keepdims=True) - left_out) * np.sqrt(1 - 1 / left_out.shape[2])
-    return np.array([[result.value for result in row] for row in results]), deviations
