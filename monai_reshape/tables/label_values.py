@@ -86,6 +86,7 @@ class LabelValues:
             key
             for key, finding in self.spelling.items()
             if is_uncertain(finding)
+            or is_missing(finding)
             or self._is_stray(key, keys)
             or any(self._resembles(finding, target, known_classes) for target in targets)
         }
@@ -97,7 +98,7 @@ class LabelValues:
             if keys & listed:  # but not "Pneumothorax, no" or "Pneumothorax; possible"
                 hedged = any(fold(part) in NEGATIONS or is_uncertain(part) for part in findings(cell))
                 return Verdict.UNCERTAIN if hedged else Verdict.POSITIVE
-            if is_missing(cell):
+            if is_missing(cell) or not (listed or cell == "[]"):
                 return Verdict.EMPTY
             return Verdict.UNCERTAIN if listed & doubtful else Verdict.NEGATIVE
 

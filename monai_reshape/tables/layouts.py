@@ -32,7 +32,7 @@ class Layout:
         headers: Columns that together identify the table.
         image: The image's name or path, with columns in braces.
         labels: Columns whose values can be a target.
-        patient: The column to group by, ``"none"`` if the likely one misleads, or None to look for the usual names.
+        patient: The column to group by if the table has no patient id, or ``"none"`` if the id it has misleads.
         row_per_finding: An image has a row for each finding, so any of a reader's rows makes it positive.
         empty_means: Why an empty label is negative, where the set's documentation says so.
         derived: Columns to add or rewrite.
@@ -103,7 +103,6 @@ LAYOUTS = (
         ("Image Index", "Finding Labels"),
         image="{Image Index}",
         labels=("Finding Labels",),
-        patient="Patient ID",
         derived={
             "Patient ID": Derived("Image Index", {r"(?:.*[/\\])?0*(\d{1,8})_\d{3}(?:\.\w+)?": r"\1", ".*": ""}),
             "Patient Age": Derived("Patient Age", {r"0*(\d+)Y": r"\1", r"\d+[DW]|00\dM|01[01]M": "0"}),
@@ -120,7 +119,6 @@ LAYOUTS = (
         "CheXpert",
         ("Path", "Frontal/Lateral", "No Finding"),
         image="{Path}",
-        patient="patient",
         empty_means=_NOT_MENTIONED,
         derived={"patient": Derived("Path", {r".*(patient\d+).*": r"\1", ".*": ""})},
         advice="lateral views are included unless where is 'Frontal/Lateral=Frontal'",
@@ -129,7 +127,6 @@ LAYOUTS = (
         "MIMIC-CXR",
         ("subject_id", "study_id", "Enlarged Cardiomediastinum", "No Finding"),
         image="p{subject_id}/s{study_id}/{dicom_id}",
-        patient="subject_id",
         empty_means=_NOT_MENTIONED,
         companions=(
             Companion("mimic-cxr-*-metadata.csv*", ("dicom_id", "study_id", "ViewPosition"), ("study_id", "dicom_id")),
@@ -154,7 +151,6 @@ LAYOUTS = (
         ("patient_id", "image_id", "laterality", "cancer"),
         image="{patient_id}/{image_id}",
         labels=("cancer",),
-        patient="patient_id",
         omit=("biopsy", "invasive", "BIRADS", "difficult_negative_case"),
     ),
     Layout(
@@ -170,7 +166,6 @@ LAYOUTS = (
         ("patient_id", "left or right breast", "pathology", "image file path"),
         image="{image file path}",
         labels=("pathology", "abnormality type"),
-        patient="patient_id",
         row_per_finding=True,
         renamed_files=True,
         omit=("abnormality id", "cropped image file path", "ROI mask file path"),

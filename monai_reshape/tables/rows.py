@@ -47,7 +47,9 @@ def read_rows(
     """
     frame, layout = source.frame, source.layout
     image, names = image_names(source, index, options.image_column)
-    patient = options.patient_column or layout.patient
+    patient = options.patient_column
+    if patient is None and (is_off(layout.patient) or not patients.patient_id_columns(frame)):
+        patient = layout.patient
     patient = None if is_off(patient) else patients.find_patient_column(frame, patient)
     if patient == image and options.patient_column is None:
         patient = None  # the id names the image; the DICOM header may still know the person

@@ -177,3 +177,9 @@ def test_published_counts(shared, folder, table, target, images, positives, pati
         positives,
         patients,
     )
+
+
+def test_a_patient_column_added_to_a_public_table_wins(data):
+    data.images("s1/a.dicom", "s2/b.dicom")
+    text = "study_id,image_id,breast_birads,patient\ns1,a,BI-RADS 4,9\ns2,b,BI-RADS 1,9\n"
+    assert data.load(text, "BI-RADS 4")["patient"].tolist() == ["9", "9"]

@@ -3,6 +3,8 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from monai_reshape.errors import InputError
 from monai_reshape.tables import load_manifest
@@ -164,3 +166,26 @@ def test_a_bad_datalist(abc, text, message):
 def test_the_import_is_light():
     code = "import sys, monai_reshape.tables; sys.exit(bool({'torch', 'openpyxl', 'scipy'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+HEADERS = st.lists(st.sampled_from(["patient", "split", "Mass", "reader", "id", "label", "name", ""]), max_size=2)
+CELLS = st.sampled_from(["", "1", "0", "-1", "Mass", "Edema", "train", "test", "a", '"', "/", "[]", "?", "Total"])
+ROWS = st.lists(st.tuples(st.sampled_from(["a", "b.png", "c", "x/c"]), st.lists(CELLS, max_size=3)), max_size=5)
+
+
+@settings(max_examples=150)
+@given(HEADERS, ROWS, st.sampled_from([1, "Mass"]), st.sampled_from([None, "drop"]))
+def test_any_table_gives_a_sound_manifest_or_an_input_error(tmp_path_factory, headers, rows, target, policy):
+    folder = tmp_path_factory.getbasetemp() / "any_table"
+    folder.mkdir(exist_ok=True)
+    for name in "abc":
+        (folder / f"{name}.png").touch()
+    lines = [["image", "label", *headers], *([name, *cells[: len(headers) + 1]] for name, cells in rows)]
+    (folder / "t.csv").write_text("\n".join(map(",".join, lines)))
+    try:
+        manifest = load_manifest(folder, folder / "t.csv", target, empty=policy, uncertain=policy, conflict=policy)
+    except InputError as error:
+        assert "t.csv" in str(error)
+    else:
+        assert manifest["image"].is_unique and set(manifest["image"]) <= {"a.png", "b.png", "c.png"}
+        assert manifest.columns.is_unique and not manifest.isna().any(axis=None)
