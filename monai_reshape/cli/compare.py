@@ -46,7 +46,8 @@ def run(arguments: argparse.Namespace) -> None:
     threshold_a, notices_a = find_threshold(paths[0], first, arguments, given[0])
     threshold_b, notices_b = find_threshold(paths[1], second, arguments, given[1])
 
-    paired, notices = arguments.second is None, []
+    paired = arguments.second is None
+    notices: list[str] = []
     if not paired and not arguments.unpaired:
         first, second, paired, notices = pair_cases(first, second, arguments.shared_only)
     results = reports.compare(

@@ -93,7 +93,7 @@ def _splits(table: pd.DataFrame, column: str, judged: str) -> pd.Series:
     def name_of(text: str) -> str:
         return split_named(text) or text.casefold()
 
-    names, judged = _identifiers(table, column).map(name_of), name_of(judged)
+    names, judged = pd.Series(map_distinct(_identifiers(table, column), name_of), index=table.index), name_of(judged)
     if not (names == judged).any():
         raise InputError(
             f"{source_of(table)}: no row has {judged!r} in {column!r}, which holds {listing(list(names.unique()))}; "

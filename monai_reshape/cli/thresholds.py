@@ -31,7 +31,8 @@ def find_threshold(
         return (read_operating_point(given) if isinstance(given, Path) else given), notices
     if "split" not in predictions:
         return None, notices
-    unit = predictions.get("patient", predictions.get("image", predictions.index.to_series()))
+    names = predictions.get("patient", predictions.get("image", predictions.index))
+    unit = pd.Series(pd.factorize(names)[0], index=predictions.index)
     split = predictions["split"]
     usable = ~predictions["label"] & split.isin(("validation", "calibration")) & ~unit.isin(unit[split == TEST])
     if not usable.any():

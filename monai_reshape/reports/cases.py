@@ -67,7 +67,8 @@ def leaks(table: pd.DataFrame) -> list[str]:
     if "split" not in table or unit not in table:
         return []
     held_out = in_test(table)
-    shared = table[~held_out & table[unit].isin(table[unit][held_out])]
+    numbers = pd.factorize(table[unit])[0]
+    shared = table[~held_out & np.isin(numbers, numbers[held_out])]
     return [
         f"The {split} split also holds {rows[unit].nunique():,} of the test {unit}s, so these results are not "
         "independent of it and may be too good."

@@ -80,7 +80,9 @@ def compare(
             if paired:
                 frozen[name] = stats.paired_difference(right[0][members], right[1][members], patients[members])
             else:
-                frozen[name] = stats.difference_of(*(stats.Estimate(**at[name]) for at in deployed))
+                frozen[name] = stats.difference_of(
+                    stats.Estimate(**deployed[0][name]), stats.Estimate(**deployed[1][name])
+                )
     differences = {
         "auc": stats.Difference(test.difference, test.low, test.high, test.p_value),
         "average_precision": drawn.average_precision,

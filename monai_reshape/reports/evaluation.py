@@ -68,8 +68,7 @@ def evaluate(
     threshold = results["deployed"]["threshold"]
     if point and point.guaranteed:
         results["empirical"] = _at_threshold(cases, point.empirical_threshold, "empirical")
-        found = (stats.decide(cases.scores[cases.labels], at) for at in (point.empirical_threshold, threshold))
-        results["guarantee_cost"] = _cost(*found, patients=cases.patients[cases.labels])
+        results["guarantee_cost"] = _cost(cases, point)
     if prevalence is not None:
         stated = stats.performance_at_threshold(cases.scores, cases.labels, threshold, cases.patients, prevalence)
         results["at_prevalence"] = {"prevalence": prevalence, "ppv": stated.ppv, "npv": stated.npv}
@@ -107,9 +106,11 @@ def _at_threshold(cases: Cases, threshold: float, status: str) -> dict[str, Any]
     return {"status": status, "name": THRESHOLD_NAMES[status], **vars(performance), "patient_specificity": cleared}
 
 
-def _cost(empirical: np.ndarray, guaranteed: np.ndarray, patients: np.ndarray) -> stats.Estimate:
+def _cost(cases: Cases, point: stats.OperatingPoint) -> stats.Estimate:
     """Sensitivity lost. One threshold finds all that the other does, so this is a share, not a difference."""
-    share = stats.proportion(empirical != guaranteed, patients)
+    scores = cases.scores[cases.labels]
+    empirical, guaranteed = stats.decide(scores, point.empirical_threshold), stats.decide(scores, point.threshold)
+    share = stats.proportion(empirical != guaranteed, cases.patients[cases.labels])
     return share if empirical.sum() >= guaranteed.sum() else stats.Estimate(-share.value, -share.high, -share.low)
 
 

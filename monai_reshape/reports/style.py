@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from monai_reshape.reports.formatting import target
 
@@ -20,7 +21,7 @@ GREY = "#6b7280"
 STYLE: dict[str, Any] = {
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.prop_cycle": matplotlib.cycler(color=COLORS),
+    "axes.prop_cycle": cycler("color", COLORS),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 11,

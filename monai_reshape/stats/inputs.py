@@ -23,7 +23,7 @@ def as_scores(scores: ArrayLike, name: str = "scores") -> np.ndarray:
     if array.dtype != np.float32:
         array = array.astype(np.float64, copy=False)
     if array.size and np.isnan(array.min()):
-        missing = np.flatnonzero(np.isnan(array))
+        missing = np.flatnonzero(np.isnan(array)).tolist()
         raise InputError(f"{name} hold NaN at position {listing(missing)}; score those cases or leave them out")
     return array
 
@@ -70,7 +70,7 @@ def as_groups(groups: ArrayLike, cases: int, name: str = "groups") -> np.ndarray
     else:
         missing = array != array
     if missing.any():
-        raise InputError(f"{name} lack a patient at position {listing(np.flatnonzero(missing))}")
+        raise InputError(f"{name} lack a patient at position {listing(np.flatnonzero(missing).tolist())}")
     return np.unique(array, return_inverse=True)[1]
 
 

@@ -65,7 +65,7 @@ def test_paired_difference_agrees_with_mcnemar_on_few_cases():
     for only_a in range(9):
         found = stats.paired_difference(np.arange(12) < only_a, np.zeros(12, bool))
         assert found.low < found.value == only_a / 12 < found.high
-        assert (found.low > 0) == (2 * 0.5**only_a < 0.05)
+        assert (found.low > 0) == (0.5**only_a < 0.05)  # the mid-p value
 
 
 def test_differences_cover_the_truth():
