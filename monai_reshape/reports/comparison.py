@@ -139,8 +139,8 @@ def _rows(results: Mapping[str, Any]) -> list[dict[str, Any]]:
 def _remarks(results: Mapping[str, Any]) -> list[str]:
     remarks = [
         "* With the threshold chosen on the test set itself (not guaranteed).",
-        "Differences of percentages are in percentage points. The AUC's test is DeLong's and the others are from the "
-        "bootstrap, all by patient where patients are named. No p-value is adjusted for the number of tests.",
+        "Differences of percentages are in percentage points. Patients count once where they are named.",
+        "The AUC's p-value is DeLong's and the others are the bootstrap's; none is adjusted for the number of tests.",
     ]
     if not results["paired"]:
         remarks.append("Average precision depends on prevalence, which may differ between the two sets.")

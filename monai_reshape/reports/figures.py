@@ -42,7 +42,7 @@ def curves_figure(
     curves: Mapping[str, stats.RocCurve], specificities: Sequence[float], marks: Mapping[str, tuple[float, float]]
 ) -> Figure:
     """Draw named ROC curves as `roc_figure` does, with named (specificity, sensitivity) points."""
-    figure = new_figure(9.6, 4.4)
+    figure = new_figure(9.6, 4.7)
     whole, enlarged = figure.subplots(1, 2)
     lowest = min([*specificities, *(point[0] for point in marks.values())], default=0.95)
     reach = min(max(1.25 * (1 - lowest), 1e-4), 1)
@@ -59,7 +59,7 @@ def curves_figure(
         percent_axes(axes)
     whole.axvspan(1 - reach, 1, color=BLUE, alpha=0.08, linewidth=0)
     whole.set(title="Whole curve", xlim=(1.02, -0.02), ylim=(-0.02, 1.02))
-    whole.legend(handles, [*curves, *marks], loc="lower right")
+    figure.legend(handles, [*curves, *marks], loc="outside lower center", ncols=3)
     for specificity in specificities:
         enlarged.axvline(specificity, color=GREY, linewidth=1, linestyle=":")
     height = max(np.interp(reach, 1 - curve.specificity, curve.sensitivity) for curve in curves.values())

@@ -64,6 +64,12 @@ def test_the_smallest_test_sets_give_a_page(tmp_path, scores):
     assert not re.search(r"\b(nan|None|inf)\b[^.]", re.sub(r'src="[^"]*"', "", page))
 
 
+def test_an_interpolated_sensitivity_is_shown_only_where_ties_make_it_differ(tmp_path):
+    tied = pd.DataFrame({"score": [1, 1, 1, 0], "label": [1, 1, 0, 0]})
+    assert "height at 90% is 20.0%" in section(write(tmp_path, tied, None), "roc")
+    assert "height" not in section(write(tmp_path, PREDICTIONS, None), "roc")
+
+
 def test_the_figure_enlarges_the_region_of_interest_and_marks_the_threshold():
     _, enlarged = reports.roc_figure(CASES.scores, CASES.labels, [0.96, 0.98], {"ours": 3.0}).axes
     assert enlarged.get_xlim() == pytest.approx((1, 0.95), abs=0.002)
