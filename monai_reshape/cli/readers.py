@@ -78,11 +78,12 @@ def run(arguments: argparse.Namespace) -> None:
             covariance=arguments.covariance,
         )
     options.write_json(arguments.json, results)
-    print(study_text(results))
     if arguments.output is not None:
         from monai_reshape.reports.readers_page import write_study_report
 
         write_study_report(arguments.output, study, results)
+    print(study_text(results))
+    if arguments.output is not None:
         print(f"\nWrote {arguments.output}")
 
 

@@ -161,7 +161,7 @@ def study_tables(results: Mapping[str, Any]) -> list[Table]:
             ]
             for modality, found in results["model_comparisons"].items()
         ]
-        remark = f"{label} of the model (reader {results['model']}) and of the readers on average, with 95% intervals."
+        remark = f"{label} of the model ({results['model']!r}) and of the readers on average, with 95% intervals."
         header = ["Modality", "Model", "Readers", "Model minus readers", "p"]
         tables.append(Table("The model against the readers", remark, header, rows))
     if results["matched_specificity"]:
