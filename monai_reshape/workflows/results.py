@@ -22,8 +22,8 @@ from monai_reshape.workflows.run_folder import OPERATING_POINT
 PREDICTION_COLUMNS = ["image", "patient", "split", "label", "score", "decision"]
 REPORTED_SPECIFICITIES = (0.95, 0.98)
 REPORTED_SETTINGS = (
-    "backbone weights frozen image_size equalize dynamic_window epochs batch_size processes lr weight_decay loss boosts "
-    "boost_specificities class_weights weighted_sampling select_by specificity confidence seed split_seed"
+    "backbone weights frozen image_size equalize dynamic_window epochs batch_size processes lr weight_decay loss "
+    "boosts boost_specificities class_weights weighted_sampling select_by specificity confidence seed split_seed"
 )
 
 
