@@ -1,6 +1,5 @@
 """A DICOM file's outer layers (PS3.10): preamble, file meta, byte order, deflation and fragments."""
 
-import mmap
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -21,7 +20,7 @@ from monai_reshape.radiographs.elements import (
     parse_file_meta,
     read_element,
 )
-from monai_reshape.radiographs.stored import check_one_frame, damaged, decoding, truncated
+from monai_reshape.radiographs.stored import check_one_frame, damaged, decoding, map_file, truncated
 
 # A deflated header is looked for in ever longer starts, so that an oversized image is refused before it is inflated.
 DEFLATED_HEADER_SIZES = (1 << 16, 1 << 20, 1 << 24, 1 << 27)
@@ -33,9 +32,7 @@ class DicomFile:
     """A DICOM file, mapped into memory with its header indexed. The pixel data stays untouched until asked for."""
 
     def __init__(self, path: Path) -> None:
-        with path.open("rb") as file:
-            # A private map, since some network and bucket mounts refuse shared ones.
-            self._data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+        self._data = map_file(path)
         start = next((at + 4 for at in (128, 0) if self._data[at : at + 4] == b"DICM"), 0)
         self.meta, self._start = parse_file_meta(self._data, start)
         self.syntax = self.meta.text("TransferSyntaxUID")
@@ -80,8 +77,10 @@ class DicomFile:
 
     @property
     def encapsulated(self) -> bool:
-        """Whether the pixel data comes in fragments."""
-        return self.pixel_element.length == UNDEFINED_LENGTH
+        """Whether the pixel data comes in fragments. Some writers state their total length, against the standard."""
+        _, start, length = self.pixel_element
+        has_items = length >= 8 and self._data[start : start + 4] == b"\xfe\xff\x00\xe0"
+        return length == UNDEFINED_LENGTH or (has_items and self.syntax not in uid.UncompressedTransferSyntaxes)
 
     def native_frame(self, size: int) -> memoryview:
         """The uncompressed pixel data, which must be one frame of `size` bytes; it keeps the pad to an even length."""
@@ -97,20 +96,24 @@ class DicomFile:
             raise damaged("header, whose rows and columns do not fit the pixel data,")
         return data[start : start + min(length, size + size % 2)]
 
-    def encapsulated_frame(self) -> bytes:
-        """The fragments of the one frame, joined."""
-        items, position = [], self.pixel_element.start
-        while True:
+    def encapsulated_frame(self) -> memoryview:
+        """The fragments of the one frame, joined. Changing these bytes leaves the file as it is."""
+        items: list[memoryview] = []
+        _, position, length = self.pixel_element
+        end = position + length
+        while position != end:
             if position + 8 > len(self._data):
                 raise truncated("pixel data")
             tag, item = read_element(self._data, position, "<", explicit=False)
-            if tag == SEQUENCE_END and len(items) > 1:
+            if tag == SEQUENCE_END and items:
                 break
             if tag != ITEM:
                 raise damaged("pixel data")
             position = item.start + item.length
             items.append(self._data[item.start : position])
+        if position > len(self._data):
+            raise truncated("pixel data")
         offsets, *fragments = items
         starts = sum(bytes(fragment[:4]).startswith(FRAME_STARTS) for fragment in fragments)
         check_one_frame(len(offsets) // 4 if self.syntax == uid.RLELossless else starts)
-        return b"".join(fragments)
+        return fragments[0] if len(fragments) == 1 else memoryview(bytearray().join(fragments))

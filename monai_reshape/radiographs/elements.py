@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from pydicom.datadict import keyword_dict
-from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
+from pydicom.valuerep import EXPLICIT_VR_LENGTH_32, STANDARD_VR
 
 from monai_reshape.errors import InputError
 from monai_reshape.radiographs.stored import COPY_AGAIN, damaged
@@ -19,6 +19,7 @@ from monai_reshape.radiographs.stored import COPY_AGAIN, damaged
 PIXEL_DATA = 0x7FE00010
 ITEM, ITEM_END, SEQUENCE_END = 0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD
 UNDEFINED_LENGTH = 0xFFFFFFFF
+VRS = {vr.encode() for vr in STANDARD_VR}
 LONG_VRS = {vr.encode() for vr in EXPLICIT_VR_LENGTH_32}
 MAX_NESTING = 64
 
@@ -102,8 +103,7 @@ def _number(text: str) -> float:
 
 def is_explicit(data: memoryview, position: int) -> bool:
     """Whether the element at `position` states its VR. Files mislabel this, so the bytes decide."""
-    vr = bytes(data[position + 4 : position + 6])
-    return vr.isalpha() and vr.isupper()
+    return bytes(data[position + 4 : position + 6]) in VRS
 
 
 def read_element(data: memoryview, position: int, order: str, explicit: bool) -> tuple[int, Element]:
@@ -111,9 +111,9 @@ def read_element(data: memoryview, position: int, order: str, explicit: bool) ->
     try:
         group, number, length = struct.unpack_from(f"{order}HHL", data, position)
         tag = group << 16 | number
-        if not explicit or group == 0xFFFE or not is_explicit(data, position):
-            return tag, Element(b"", position + 8, length)
         vr = bytes(data[position + 4 : position + 6])
+        if not explicit or group == 0xFFFE or not (vr.isalpha() and vr.isupper()):
+            return tag, Element(b"", position + 8, length)
         if vr in LONG_VRS:
             return tag, Element(vr, position + 12, struct.unpack_from(f"{order}L", data, position + 8)[0])
         return tag, Element(vr, position + 8, struct.unpack_from(f"{order}H", data, position + 6)[0])
@@ -180,7 +180,8 @@ def _parse_items(
 ) -> tuple[list[Elements], int]:
     """With `skip`, items of stated length are passed over unread: they may be the fragments of an icon."""
     order = "<" if sequence.vr == b"UN" else order
-    items, position = [], sequence.start
+    items: list[Elements] = []
+    position = sequence.start
     while position < sequence.start + sequence.length:
         tag, item = read_element(data, position, order, explicit=False)
         if tag == SEQUENCE_END:

@@ -27,7 +27,7 @@ class LookUpTable:
         count, first, depth = int(descriptor[0]) or 0x10000, int(descriptor[1]), int(descriptor[2])
         if signed_input or item.vr(f"{prefix}Descriptor") == b"SS":
             first = _as_signed(first)
-        if len(entries) == (count + 1) // 2 < count and depth <= 8:  # two entries to a word
+        if len(entries) == (count + 1) // 2 < count:  # two entries to a word
             entries = entries.astype("<u2").view(np.uint8)
         if len(entries) < count:
             raise damaged("LUT data")

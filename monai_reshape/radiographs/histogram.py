@@ -7,6 +7,7 @@ BINS = 256
 MEDIAN_BINS = 5
 SIGMA_BINS = 2
 TAIL_SHARE_OF_PEAK = 0.01
+MAX_TAIL_MASS = 0.005
 
 
 def stretch(levels: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -18,13 +19,17 @@ def dynamic_window(levels: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Stretch the body of the histogram to [0, 1], after Gündel et al. (2021).
 
     A median filter removes the spikes of black borders and white text, and a Gaussian smooths what is left. The window
-    spans the outermost bins above 1% of the peak. An image that is all spikes is left as it is.
+    spans the outermost bins above 1% of the peak, but leaves out at most 0.5% of the smoothed histogram at each end:
+    beside a large background, anatomy itself can stay below 1% of the peak. An image of spikes alone is left as it is.
     """
     bins = min(BINS, len(np.unique(levels)))  # more bins than levels would make a comb, which the median erases
     histogram, edges = np.histogram(levels, bins, weights=counts)
     histogram = ndimage.median_filter(histogram, MEDIAN_BINS, mode="constant")
     histogram = ndimage.gaussian_filter1d(histogram, SIGMA_BINS, mode="constant")
-    body = np.flatnonzero(histogram > TAIL_SHARE_OF_PEAK * histogram.max())
+    beyond = np.minimum(histogram.cumsum(), histogram[::-1].cumsum()[::-1])
+    body = np.flatnonzero(
+        (histogram > TAIL_SHARE_OF_PEAK * histogram.max()) | (beyond > MAX_TAIL_MASS * histogram.sum())
+    )
     return stretch(levels, edges[body[0]], edges[body[-1] + 1]) if len(body) else levels
 
 

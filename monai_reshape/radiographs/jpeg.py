@@ -1,11 +1,14 @@
 """JPEG (baseline, 12-bit, progressive, lossless) and JPEG-LS codestreams."""
 
+# imagecodecs takes any buffer, though its annotations leave out memoryview.
+# mypy: disable-error-code="arg-type"
+
 import struct
 
 import imagecodecs
 import numpy as np
 
-from monai_reshape.radiographs.stored import damaged, decoding, to_grey, truncated
+from monai_reshape.radiographs.stored import damaged, decoding, find_last, to_grey, truncated
 
 START, END = b"\xff\xd8\xff", b"\xff\xd9"
 JFIF, ADOBE, SCAN, LOSSLESS, JPEG_LS = 0xE0, 0xEE, 0xDA, 0xC3, 0xF7
@@ -18,17 +21,16 @@ class Jpeg:
 
     signed = False
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: memoryview) -> None:
         self._segments: dict[int, bytes] = {}
         self.exif, position = b"", 2
         with decoding("JPEG header"):
             while SCAN not in self._segments:
-                position = data.index(b"\xff", position)
-                marker, length = struct.unpack_from(">BH", data, position + 1)
-                if marker == 0xFF:  # a fill byte
+                prefix, marker, length = struct.unpack_from(">BBH", data, position)
+                if prefix != 0xFF or marker == 0xFF:  # a stray byte or a fill byte
                     position += 1
                     continue
-                self._segments[marker] = data[position + 4 : position + 2 + length]
+                self._segments[marker] = bytes(data[position + 4 : position + 2 + length])
                 if self._segments[marker].startswith(b"Exif\0"):
                     self.exif = self._segments[marker]
                 position += 2 + length
@@ -38,7 +40,7 @@ class Jpeg:
             raise damaged("JPEG header")
         self.shape = (rows, columns)
         self.is_lossy = self._process not in (LOSSLESS, JPEG_LS)
-        self._data, self._end = data, data.rfind(END, position)
+        self._data, self._end = data, find_last(data, END, position)
         if self._end < 0:
             raise truncated("JPEG codestream")
 
@@ -52,14 +54,14 @@ class Jpeg:
                 self._check_scan_complete(pixels)
         return pixels[..., 0] if self.components == 3 and self._luma_first(luma_first) else to_grey(pixels)
 
-    def _decode_components(self, data: bytes) -> np.ndarray:
+    def _decode_components(self, data: bytes | memoryview) -> np.ndarray:
         unconverted = "RGB" if self.components == 3 else None
         return imagecodecs.jpeg8_decode(data, colorspace=unconverted, outcolorspace=unconverted)
 
     def _check_scan_complete(self, pixels: np.ndarray) -> None:
         """libjpeg paints mid-grey where a scan ends early. Only then do added bytes change the picture."""
         if np.all(pixels[-1, -1] == 1 << (self.bits - 1)):
-            longer = self._data[: self._end] + FILLER + END
+            longer = bytes(self._data[: self._end]) + FILLER + END
             if not np.array_equal(pixels, self._decode_components(longer)):
                 raise truncated("JPEG codestream")
 

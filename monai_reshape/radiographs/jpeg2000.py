@@ -1,6 +1,10 @@
 """JPEG 2000 and High-Throughput JPEG 2000 codestreams, whole or at a reduced level."""
 
+# imagecodecs takes any buffer, though its annotations leave out memoryview.
+# mypy: disable-error-code="arg-type"
+
 import io
+import re
 import struct
 
 import imagecodecs
@@ -8,7 +12,7 @@ import numpy as np
 from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
 
 from monai_reshape.errors import InputError
-from monai_reshape.radiographs.stored import damaged, decoding, to_grey, truncated
+from monai_reshape.radiographs.stored import damaged, decoding, find_last, to_grey, truncated
 
 START, BOXED_START, END = b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  ", b"\xff\xd9"
 CODING_STYLE, COMPONENT_CODING_STYLE, TILE_PART = 0xFF52, 0xFF53, 0xFF90
@@ -19,10 +23,10 @@ FIRST_DEPTH = 42  # the byte that holds the sign and depth of the first componen
 class Jpeg2000:
     """A codestream with its header read: `shape`, `bits`, `signed` and `components` are known before decoding."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: memoryview) -> None:
         segments, position = {}, 2
         with decoding("JPEG 2000 header"):
-            self._data = data = data[data.index(START) :]
+            self._data = data = data[next(re.finditer(START, data)).start() :]
             fields = struct.unpack_from(">H8LHB", data, 6)
             capabilities, right, bottom, left, top, tile_width, tile_height, tile_left, tile_top = fields[:9]
             tiles = -((tile_left - right) // tile_width) * -((tile_top - bottom) // tile_height)
@@ -42,14 +46,15 @@ class Jpeg2000:
     def _check_tiles_complete(self, position: int, tiles: int) -> None:
         """Decoders blur or blank what is missing, so follow the stated lengths of the tile parts to the end marker."""
         missing_parts: dict[int, int] = {}
-        while not self._data.startswith(END, position):
-            if position + 12 > len(self._data):
+        while self._data[position : position + 2] != END:
+            if not 0 <= position <= len(self._data) - 12:
                 raise truncated("JPEG 2000 codestream")
             marker, tile, length, part, parts = struct.unpack_from(">H2xHLBB", self._data, position)
             if marker != TILE_PART:
                 raise damaged("JPEG 2000 codestream")
             missing_parts[tile] = parts - part - 1
-            position = position + length if length else self._data.rfind(END, position) % len(self._data)
+            # A length of 0 stands for "up to the end marker".
+            position = position + length if length else find_last(self._data, END, position + 12)
         if len(missing_parts) < tiles or any(count > 0 for count in missing_parts.values()):
             raise truncated("JPEG 2000 codestream")
 
@@ -73,13 +78,15 @@ class Jpeg2000:
             return None
         # A failure part-way is not raised, and leaves the last rows zero. Decoding as signed makes zero mid-grey, so
         # that a black border is not taken for one.
-        data, half = bytearray(self._data), 1 << self.bits - 1
-        for component in range(self.components):
-            data[FIRST_DEPTH + 3 * component] |= 0x80
+        depths = np.frombuffer(self._data, np.uint8)[FIRST_DEPTH::3][: self.components]
+        stated, half = depths.copy(), 1 << self.bits - 1
+        depths |= 0x80
         try:
-            pixels = imagecodecs.htj2k_decode(data, planar=False, skipres=level)
+            pixels = imagecodecs.htj2k_decode(self._data, planar=False, skipres=level)
         except RuntimeError:
             return None
+        finally:
+            depths[:] = stated
         if not pixels[-1].any():
             return None
         if self.bits % 8:

@@ -74,11 +74,12 @@ def read_samples(file: DicomFile, layout: Layout, cover: tuple[int, int] | None)
         with decoding("pixel data"):
             return _cell_samples(_arranged(np.frombuffer(frame, f"<u{layout.allocated // 8}"), layout), layout)
     # The bytes name the codec, since the transfer syntax may be missing or wrong.
-    if frame.startswith(jpeg.START):
+    start = bytes(frame[:8])
+    if start.startswith(jpeg.START):
         return _codestream_samples(jpeg.Jpeg(frame), layout, None)
-    if frame.startswith((jpeg2000.START, jpeg2000.BOXED_START)):
+    if start.startswith((jpeg2000.START, jpeg2000.BOXED_START)):
         return _codestream_samples(jpeg2000.Jpeg2000(frame), layout, cover)
-    if frame[:8] == struct.pack("<LL", layout.channels * layout.allocated // 8, 64):
+    if start == struct.pack("<LL", layout.channels * layout.allocated // 8, 64):
         return _cell_samples(_run_length_cells(frame, layout), layout)
     if file.syntax in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes):
         raise damaged("codestream")
@@ -107,13 +108,14 @@ def _arranged(cells: np.ndarray, layout: Layout) -> np.ndarray:
     return cells.reshape(*layout.shape, layout.channels)
 
 
-def _run_length_cells(frame: bytes, layout: Layout) -> np.ndarray:
+def _run_length_cells(frame: memoryview, layout: Layout) -> np.ndarray:
     """PS3.5 annex G: a PackBits segment for each byte of each channel, the most significant first."""
-    width, planes = layout.allocated // 8, []
+    width = layout.allocated // 8
+    planes: list[np.ndarray] = []
     with decoding("RLE data"):
         starts = struct.unpack_from(f"<{layout.channels * width}L", frame, 4)
         for start, end in pairwise((*starts, len(frame))):
-            plane = imagecodecs.packbits_decode(frame[start:end], out=layout.pixel_count + 128)
+            plane = imagecodecs.packbits_decode(bytes(frame[start:end]), out=layout.pixel_count + 128)
             if len(plane) < layout.pixel_count:
                 raise truncated("RLE data")
             planes.append(np.frombuffer(plane, np.uint8, layout.pixel_count))
@@ -145,7 +147,9 @@ def _codestream_samples(
         codes = as_codes(stream.decode(luma_first))
     if _holds_cells(codes, stream.bits, layout):
         return Samples(codes, layout.bits, layout.shift, layout.signed)
-    return Samples(codes, stream.bits, signed=layout.signed, step=1 << level)
+    # An unsigned stream that stops short of the high bit has no sign bit.
+    signed = layout.signed and (stream.signed or stream.bits >= layout.bits)
+    return Samples(codes, stream.bits, signed=signed, step=1 << level)
 
 
 def _holds_cells(codes: np.ndarray, depth: int, layout: Layout) -> bool:
@@ -155,7 +159,7 @@ def _holds_cells(codes: np.ndarray, depth: int, layout: Layout) -> bool:
     between neighbours that are close in value, whereas a change in junk is a leap.
     """
     top = layout.bits + layout.shift
-    if depth <= layout.bits or depth < top or (depth < layout.allocated and not layout.signed):
+    if depth <= layout.bits or depth < top or (depth != layout.allocated and not layout.signed):
         return False
     rows = np.flatnonzero(codes.max(axis=1) >> top)
     lines = codes[rows[:: len(rows) // 64 + 1]].astype(np.int32)
@@ -163,6 +167,6 @@ def _holds_cells(codes: np.ndarray, depth: int, layout: Layout) -> bool:
     changes = carries = 0
     for sample in (lines, codes[:, columns[:: len(columns) // 64 + 1]].T.astype(np.int32)):
         changed = np.diff(sample >> top) != 0
-        changes += np.count_nonzero(changed)
-        carries += np.count_nonzero(changed & (np.abs(np.diff(sample)) < 1 << top - 1))
+        changes += int(changed.sum())
+        carries += int((np.abs(np.diff(sample)[changed]) < 1 << top - 1).sum())
     return 4 * carries <= changes

@@ -1,35 +1,53 @@
 """An exact area resize that looks pixels up strip by strip, so that no full-size float image is ever made."""
 
 import math
-from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-# Multiplications in one matrix product: few enough to stay in the cache, and on one thread of the BLAS.
-PRODUCT_SIZE = 1 << 18
+# Pixels in one look-up, and multiplications in one matrix product: few enough to stay in the processor's cache, and
+# for OpenCV and the BLAS to stay on one thread.
+WORK_SIZE = 250_000
+# From this scale on, neighbouring output rows share too few inputs to gain from one product.
+ROW_BY_ROW_SCALE = 4
 
 
-def _bands(
-    inputs: int, outputs: int, original: int, step: int, across: int
-) -> Iterator[tuple[slice, slice, np.ndarray]]:
-    """Split the resize matrix of one axis into small dense blocks: (outputs, inputs, weights).
+class Band(NamedTuple):
+    """A dense block of the resize matrix of one axis."""
+
+    outputs: slice
+    start: int
+    stop: int
+    weights: np.ndarray
+
+
+@lru_cache(maxsize=32)
+def _bands(inputs: int, outputs: int, original: int, step: int, count: int) -> list[Band]:
+    """Split the resize matrix of one axis into blocks of `count` outputs.
 
     An output pixel is the mean over its footprint. When enlarging, a footprint one input wide interpolates linearly.
     Input k is centred on original pixel `k * step`, as the samples of a wavelet level are.
     """
     scale = original / step / outputs
     width = max(scale, 1)
-    count = max(1, int(math.sqrt(PRODUCT_SIZE / (across * (width + 1)))))
     span = min(inputs, math.ceil((count - 1) * scale + width) + 1)
     centers = np.arange(-(-outputs // count) * count).clip(max=outputs - 1) + 0.5
     centers = (centers * scale + 0.5 - 0.5 / step).clip(0.5, inputs - 0.5).reshape(-1, count, 1)
-    firsts = np.floor(centers[:, 0, 0] - width / 2).clip(0, inputs - span).astype(int)
-    edges = firsts[:, None, None] + np.arange(span + 1)
+    starts = np.floor(centers[:, 0, 0] - width / 2).clip(0, inputs - span).astype(int)
+    edges = starts[:, None, None] + np.arange(span + 1)
     weights = np.diff(edges.clip(centers - width / 2, centers + width / 2))
     weights = (weights / weights.sum(axis=2, keepdims=True)).astype(np.float32)
-    for start, first, block in zip(range(0, outputs, count), firsts.tolist(), weights, strict=True):
-        yield slice(start, start + count), slice(first, first + span), block[: outputs - start]
+    return [
+        Band(slice(first, first + count), start, start + span, block[: outputs - first])
+        for first, start, block in zip(range(0, outputs, count), starts.tolist(), weights, strict=True)
+    ]
+
+
+def _band_size(scale: float, length: int) -> int:
+    """How many outputs to compute in one product, when each is a line of `length` pixels."""
+    return max(1, int(math.sqrt(WORK_SIZE / (length * (max(scale, 1) + 1)))))
 
 
 def resize(
@@ -50,12 +68,21 @@ def resize(
     """
     rows, columns = image.shape
     original_rows, original_columns = original_shape or image.shape
-    shortened = np.empty((shape[0], columns), np.float32)
-    strip = None
-    for outputs, inputs, weights in _bands(rows, shape[0], original_rows, step, columns):
-        strip = image[inputs] if table is None else cv2.LUT(image[inputs], table, strip)
-        np.matmul(weights, strip, out=shortened[outputs])
+    count = 1 if rows >= ROW_BY_ROW_SCALE * shape[0] else _band_size(rows / shape[0], columns)
+    bands = _bands(rows, shape[0], original_rows, step, count)
+    span = bands[0].stop - bands[0].start
+    per_strip = max(1, WORK_SIZE // (span * columns))
+    buffer, shortened = np.empty((per_strip * span, columns), np.float32), np.empty((shape[0], columns), np.float32)
+    for first in range(0, len(bands), per_strip):
+        group = bands[first : first + per_strip]
+        top = group[0].start
+        strip = image[top : group[-1].stop]
+        if table is not None:
+            strip = cv2.LUT(strip, table, buffer[: len(strip)])
+        for outputs, start, stop, weights in group:
+            np.matmul(weights, strip[start - top : stop - top], out=shortened[outputs])
     result = np.empty(shape, np.float32)
-    for outputs, inputs, weights in _bands(columns, shape[1], original_columns, step, shape[0]):
-        np.matmul(shortened[:, inputs], weights.T, out=result[:, outputs])
+    count = _band_size(columns / shape[1], shape[0])
+    for outputs, start, stop, weights in _bands(columns, shape[1], original_columns, step, count):
+        np.matmul(shortened[:, start:stop], weights.T, out=result[:, outputs])
     return result

@@ -1,8 +1,10 @@
 """What every file format is first turned into: an integer code for each pixel, and the meaning of each code."""
 
+import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -108,6 +110,20 @@ def to_grey(pixels: np.ndarray) -> np.ndarray:
     if pixels.dtype.kind == "u" and pixels.itemsize <= 2:
         return cv2.cvtColor(as_codes(pixels[..., :3]), cv2.COLOR_RGB2GRAY)
     return pixels[..., :3] @ np.array([0.299, 0.587, 0.114])
+
+
+def map_file(path: Path) -> memoryview:
+    """A file's bytes, read only as they are touched. Changes to them stay in memory."""
+    with path.open("rb") as file:
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+
+
+def find_last(data: memoryview, marker: bytes, start: int) -> int:
+    """Where `marker` last occurs from `start` on, or -1. It is expected at the very end."""
+    for first in (max(start, len(data) - 64), start):
+        if (found := bytes(data[first:]).rfind(marker)) >= 0:
+            return first + found
+    return -1
 
 
 def check_pixel_count(rows: int, columns: int, limit: int) -> None:

@@ -1,6 +1,6 @@
 """Reading radiographs on one core, beside stock MONAI, dicomsdl with OpenCV, and pydicom with each of its decoders.
 
-Run ``python -m tests.benchmarks.reading``. With MONAI_RESHAPE_SHARED set, the pictures are the WG04 chest and mammogram,
+Run ``python -m tests.benchmarks.reading``. With MONAI_RESHAPE_SHARED set, the pictures are the WG04 chest and mammogram
 with detector noise added; otherwise they are synthetic. pydicom is timed with every decoder that is installed
 (pylibjpeg-openjpeg, pylibjpeg-libjpeg, pyjpegls, python-gdcm, Pillow), and those that are missing are named.
 """
@@ -31,6 +31,7 @@ CHEST, MAMMOGRAM = (3000, 2500), (4664, 3064)
 SMALL, LARGE = (256, 256), (2944, 1920)
 # This window is the whole 12-bit range, so that a peer that ignores it still makes the same picture.
 TAGS = {"WindowCenter": 2048, "WindowWidth": 4096, "PixelSpacing": [0.14, 0.14]}
+NOTES = []
 
 
 def source(name, shape):
@@ -47,35 +48,47 @@ def stock_chain(shape, equalize):
     return stock.Compose([reader, intensity, stock.Resize(shape, mode="area")])
 
 
-def with_opencv(pixels, center, width, shape, equalize):
-    """The quickest recipe with OpenCV's own steps: window to 8 bits in one pass, equalise, resize."""
+def in_8_bits(pixels, center, width, equalize):
+    """The quickest recipe with OpenCV's own steps. It keeps 256 grey levels, where we keep all."""
     scale = 255 / (width - 1)
     grey = cv2.convertScaleAbs(pixels, alpha=scale, beta=127.5 - (center - 0.5) * scale)
-    grey = cv2.resize(cv2.equalizeHist(grey) if equalize else grey, shape[::-1], interpolation=cv2.INTER_AREA)
-    return torch.from_numpy(grey * np.float32(1 / 255))[None]
+    return cv2.equalizeHist(grey) if equalize else grey
 
 
-def by_dicomsdl(shape, equalize, path):
+def in_16_bits(pixels, center, width, equalize):
+    """The quickest recipe that keeps all grey levels, through one look-up table."""
+    levels = np.clip((np.arange(65536, dtype=np.float32) - center + 0.5) / (width - 1) + 0.5, 0, 1)
+    if equalize:
+        cumulative = cv2.calcHist([pixels], [0], None, [65536], [0, 65536]).cumsum()
+        levels = cumulative / cumulative[-1]
+    return cv2.LUT(pixels, (levels * 65535).astype(np.uint16))
+
+
+def by_dicomsdl(path):
     file = dicomsdl.open(str(path))
-    return with_opencv(file.pixelData(storedvalue=True), file.WindowCenter, file.WindowWidth, shape, equalize)
+    return file.pixelData(storedvalue=True), file.WindowCenter, file.WindowWidth
 
 
-def by_pydicom(plugin, shape, equalize, path):
+def by_pydicom(plugin, path):
     file = pydicom.dcmread(path)
-    pixels = pixel_array(file, decoding_plugin=plugin)
-    return with_opencv(pixels, float(file.WindowCenter), float(file.WindowWidth), shape, equalize)
+    return pixel_array(file, decoding_plugin=plugin), float(file.WindowCenter), float(file.WindowWidth)
+
+
+def with_opencv(decode, recipe, shape, equalize, path):
+    grey = cv2.resize(recipe(*decode(path), equalize), shape[::-1], interpolation=cv2.INTER_AREA)
+    return torch.from_numpy(grey * np.float32(1 / np.iinfo(grey.dtype).max))[None]
 
 
 def peers(path, shape, equalize):
     decoder = get_decoder(pydicom.dcmread(path, stop_before_pixels=True).file_meta.TransferSyntaxUID)
-    found = {"stock MONAI": stock_chain(shape, equalize), "dicomsdl + OpenCV": partial(by_dicomsdl, shape, equalize)}
+    NOTES.extend(f"{path.stem}: not installed: {missing}" for missing in decoder.missing_dependencies)
+    chains = {"dicomsdl + OpenCV, 8 bits": (by_dicomsdl, in_8_bits)}
     if decoder.is_native:
-        return found | {"pydicom + OpenCV": partial(by_pydicom, "", shape, equalize)}
-    for missing in decoder.missing_dependencies:
-        NOTES.append(f"{path.stem}: not installed: {missing}")
-    for plugin in decoder.available_plugins:
-        found[f"pydicom ({plugin}) + OpenCV"] = partial(by_pydicom, plugin, shape, equalize)
-    return found
+        chains["dicomsdl + OpenCV, 16 bits"] = (by_dicomsdl, in_16_bits)
+    for plugin in decoder.available_plugins or [""]:
+        chains[f"pydicom {plugin}".strip() + " + OpenCV, 8 bits"] = (partial(by_pydicom, plugin), in_8_bits)
+    found = {name: partial(with_opencv, *chain, shape, equalize) for name, chain in chains.items()}
+    return {"stock MONAI": stock_chain(shape, equalize)} | found
 
 
 def compare(work, path, shape, equalize=True, repeats=5, **options):
@@ -97,9 +110,6 @@ def note_reduced_error(path):
         exact, reduced = (LoadRadiograph(SMALL, equalize, reduced_decoding=flag)(path) for flag in (False, True))
         error = (exact - reduced).abs().numpy()
         NOTES.append(f"reduced level, {equalize=}: mean error {error.mean():.4f}, largest {error.max():.3f}")
-
-
-NOTES = []
 
 
 def main(folder):

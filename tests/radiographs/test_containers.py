@@ -99,6 +99,37 @@ def test_signed_pixels_in_an_unsigned_jpeg_2000_stream(path):
     check(path, pixels, 13)
 
 
+@pytest.mark.parametrize("codec", ["jpeg-lossless", "jpeg-2000"])
+def test_stream_that_stops_short_of_the_sign_bit_is_not_negative(path, codec):
+    write_compressed(path, picture(), codec, 16, depth=12, PixelRepresentation=1, **exact_window(12))
+    check(path, picture(), 12)
+
+
+def test_fragments_with_a_stated_total_length(path):
+    data = write_compressed(path, picture(), "jpeg-ls", **exact_window(12)).read_bytes()[:-8]
+    header, fragments = data.split(b"OB\0\0\xff\xff\xff\xff")
+    path.write_bytes(header + b"OB\0\0" + len(fragments).to_bytes(4, "little") + fragments)
+    check(path, picture(), 12)
+
+
+def test_htj2k_file_is_left_as_it_was(path):
+    pixels = picture()
+    pixels[-1] = 2048  # the row that makes the reader doubt the fast decoder
+    before = write_compressed(path, pixels, "htj2k", **exact_window(12)).read_bytes()
+    check(path, pixels, 12)
+    assert path.read_bytes() == before
+
+
+def test_private_sequence_of_unknown_vr_is_implicit_inside(path):
+    data = write_dicom(path, picture(), **exact_window(12)).read_bytes()
+    # The inner element's length reads as the VR "AA".
+    sequence = b"\x09\0\1\x10UN\0\0\xff\xff\xff\xff" + b"\xfe\xff\0\xe0\xff\xff\xff\xff"
+    sequence += b"\x09\0\2\x10AA\0\0" + bytes(0x4141) + b"\xfe\xff\x0d\xe0\0\0\0\0\xfe\xff\xdd\xe0\0\0\0\0"
+    start = data.index(b"\x10\0\x10\0PN")
+    path.write_bytes(data[:start] + sequence + data[start:])
+    check(path, picture(), 12)
+
+
 def test_boxed_jpeg_2000_under_a_wrong_syntax(path):
     stream = imagecodecs.jpeg2k_encode(picture(), codecformat="jp2", bitspersample=12, reversible=True)
     check(write_dicom(path, picture(), 12, uid.JPEGLosslessSV1, stream, **exact_window(12)), picture(), 12)

@@ -132,6 +132,7 @@ def test_inverted_once_after_the_window(path, photometric, shape, inverted):
         pytest.param(12, False, 1000, 900, 4095, {"depth": 12, "data_vr": "US"}, id="US data"),
         pytest.param(12, False, 2001, 500, 255, {"depth": 8, "dtype": "u1"}, id="8-bit entries, packed"),
         pytest.param(12, False, 2000, 500, 255, {"depth": 8}, id="8-bit entries in words"),
+        pytest.param(12, False, 2000, 500, 255, {"dtype": "u1"}, id="packed, and overstated"),
         pytest.param(12, False, 4096, 0, 4095, {}, id="overstated depth"),
         pytest.param(12, False, 4096, 0, 4095, {"depth": 8}, id="understated depth"),
     ],
@@ -220,7 +221,7 @@ def test_numbers_as_exporters_write_them(path):
     [
         ({"RescaleSlope": ("LO", "one")}, "RescaleSlope"),
         ({"WindowCenter": 5, "WindowWidth": 9, "VOILUTFunction": "CUBIC"}, "VOILUTFunction"),
-        ({"VOILUTSequence": [item(LUTDescriptor=("US", [4096, 0, 16]), LUTData=("OW", bytes(4096)))]}, "LUT data"),
+        ({"VOILUTSequence": [item(LUTDescriptor=("US", [4096, 0, 16]), LUTData=("OW", bytes(5000)))]}, "LUT data"),
     ],
 )
 def test_senseless_transform_is_refused(path, tags, cause):

@@ -109,3 +109,31 @@ def test_nifti_orientation_and_spacing(tmp_path, kind, data, axes):
     radiograph = read_radiograph(tmp_path / "a.nii.gz")
     assert_allclose(radiograph.pixels, full_range(WORDS), atol=1e-6)
     assert radiograph.spacing == pytest.approx((0.1, 0.2))
+
+
+@pytest.mark.parametrize(
+    ("pixels", "options"),
+    [
+        (WORDS / 7, {}),
+        (picture(12, signed=True), {"compression": "deflate"}),
+        (WORDS, {"bigtiff": True}),
+        (WORDS, {"tile": (16, 16)}),
+        (np.stack([WORDS] * 3), {"photometric": "rgb", "planarconfig": "separate"}),
+    ],
+    ids=["float64", "signed", "big", "tiled", "planar"],
+)
+def test_kinds_of_tiff(path, pixels, options):
+    path.write_bytes(imagecodecs.tiff_encode(pixels, **options))
+    assert_allclose(read_radiograph(path).pixels, full_range(pixels if pixels.ndim == 2 else WORDS), atol=2e-5)
+
+
+@pytest.mark.parametrize("pixels", [BYTES, WORDS], ids=["8", "16"])
+def test_tiff_thumbnail_is_no_second_frame(tmp_path, pixels):
+    thumbnail = Image.fromarray(BYTES[::4, ::4])
+    thumbnail.encoderinfo = {"tiffinfo": {254: 1}}
+    path = save(tmp_path / "a.tif", pixels, save_all=True, append_images=[thumbnail])
+    assert_allclose(read_radiograph(path).pixels, full_range(pixels), atol=1e-6)
+
+
+def test_broken_exif_is_passed_over(tmp_path):
+    assert read_radiograph(save(tmp_path / "a.jpg", BYTES, exif=b"Exif\0\0nonsense")).original_shape == BYTES.shape

@@ -68,6 +68,14 @@ def test_dynamic_window_leaves_out_borders_and_text(path, coarseness):
     assert_allclose(full_range(body), full_range(pixels[65:]), atol=1e-5)
 
 
+def test_dynamic_window_keeps_anatomy_beside_a_large_background(path):
+    generator = np.random.default_rng(0)
+    pixels = generator.normal(200, 40, (300, 300)).astype(np.uint16)
+    pixels[:30] = generator.integers(800, 4000, (30, 300))
+    anatomy = read_radiograph(write_dicom(path, pixels), dynamic_window=True).pixels[:30]
+    assert (anatomy == 1).mean() < 0.05
+
+
 @pytest.mark.parametrize("codec", ["jpeg-2000", "htj2k"])
 @pytest.mark.parametrize(("bits", "signed"), [(8, False), (12, False), (12, True), (16, False)])
 def test_reduced_decoding_is_close_and_not_shifted(path, codec, bits, signed):
