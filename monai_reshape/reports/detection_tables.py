@@ -103,7 +103,7 @@ def of_findings(positions: Positions, findings: Sequence[str] | None) -> Positio
     if not findings:
         if len(set(map(fold, present))) > 1:
             raise InputError(
-                f"{source_of(positions.table)} holds several findings ({listing(present)}); say which count"
+                f"{source_of(positions.table)} holds several findings ({listing(present)}); choose with --findings"
             )
         return positions
     for finding in findings if present else ():

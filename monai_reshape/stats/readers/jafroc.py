@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from monai_reshape.errors import InputError, listing
-from monai_reshape.stats.readers.loading import LESION, MODALITY, READER, Readings, assemble, read_marks, read_truth
+from monai_reshape.stats.readers.assembly import Readings, assemble
+from monai_reshape.stats.readers.loading import LESION, MODALITY, READER, read_marks, read_truth
 from monai_reshape.tables import find_column, read_table, sheet_names
 from monai_reshape.tables.cells import fold
 from monai_reshape.tables.columns import rows_of, source_of

@@ -1,19 +1,15 @@
-"""Reader studies from tidy tables, and the checks that every source of readings goes through."""
+"""Reading the tables of a reader study: the truth, and the marks."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import product
+import unicodedata
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from monai_reshape.errors import InputError, listing
-from monai_reshape.stats.detection.axes import canonical
-from monai_reshape.stats.detection.matched import UNMARKED, MatchedMarks
+from monai_reshape.stats.readers.assembly import Readings, Truth, assemble, refuse
 from monai_reshape.tables import find_column, parse_binary, parse_numbers, read_table
 from monai_reshape.tables.cells import is_missing
 from monai_reshape.tables.columns import rows_of, source_of
@@ -25,19 +21,6 @@ READER = ("reader", "reader_id")
 MODALITY = ("modality", "modality_id", "treatment", "treatment_id")
 RATING = ("rating", "score")
 ONLY_MODALITY = "1"
-
-Readings = tuple[dict[tuple[str, str], MatchedMarks], Literal["ROC", "FROC"]]
-
-
-@dataclass(frozen=True)
-class Truth:
-    """The names of the cases, and for each lesion its case's number, its name and its weight."""
-
-    source: str
-    cases: pd.Index
-    lesion_cases: NDArray[np.intp]
-    lesion_names: NDArray
-    weights: NDArray[np.float64]
 
 
 def read_tidy(truth_path: str | Path, marks_path: str | Path | None, paradigm: str | None) -> Readings:
@@ -58,7 +41,7 @@ def read_tidy(truth_path: str | Path, marks_path: str | Path | None, paradigm: s
     marks = read_marks(table, truth, str(find_column(table, RATING)), lesion_column)
     if lesion_column is None and (label_column := find_column(table, LABEL, required=False)):
         clash = parse_binary(table, label_column) != np.isin(marks["case"], truth.lesion_cases)
-        _refuse(marks[clash], f"{label_column!r} disagrees with {truth.source}")
+        refuse(marks[clash], f"{label_column!r} disagrees with {truth.source}")
     if lesion_column is None:  # one rating a case, which belongs to the case as a whole
         ill = np.unique(truth.lesion_cases)
         truth = Truth(truth.source, truth.cases, ill, np.ones(len(ill)), np.ones(len(ill)))
@@ -78,7 +61,8 @@ def names_in(table: pd.DataFrame, usual: tuple[str, ...]) -> NDArray:
 
 def _plain(cells: pd.Series) -> NDArray:
     codes, texts = pd.factorize(cells)
-    return np.array([re.sub(r"^(\d+)[.,]0+$", r"\1", text) for text in texts], dtype=object)[codes]
+    spaced = (" ".join(unicodedata.normalize("NFKC", text).split()) for text in texts)
+    return np.array([re.sub(r"^(\d+)[.,]0+$", r"\1", text) for text in spaced], dtype=object)[codes]
 
 
 def _lesion_names(table: pd.DataFrame, column: str) -> NDArray:
@@ -100,6 +84,10 @@ def read_truth(table: pd.DataFrame) -> Truth:
     else:
         raise InputError(f"{source_of(table)} needs a column 'lesion' or 'label'; it has {listing(list(table))}")
     is_lesion = names != ""
+    # A note or a total beside the table would otherwise count as a normal case that nobody marked.
+    wordy = ~np.array([any(map(str.isdigit, case)) for case in cases], dtype=bool)[numbers]
+    if len(table) > 12 and not wordy[1:-3].any() and (note := wordy & ~is_lesion).any():
+        raise InputError(f"{rows_of(table, note)}: unlike the other cases it has no number; remove it if it is a note")
     if (clash := ~is_lesion & np.isin(numbers, numbers[is_lesion])).any():
         raise InputError(f"{rows_of(table, clash)}: the case is normal here but diseased in another row")
     again = is_lesion & pd.MultiIndex.from_arrays([numbers, names]).duplicated()
@@ -155,65 +143,3 @@ def read_marks(table: pd.DataFrame, truth: Truth, rating_column: str, lesion_col
         },
         index=table.index,
     ).assign(source=source_of(table))
-
-
-def _ordered(names: Iterable[str]) -> list[str]:
-    """Sort with numbers in their order, so that a result does not depend on the order of the rows."""
-    return sorted(set(names), key=lambda name: (re.sub(r"\d+", lambda run: run[0].zfill(20), name.casefold()), name))
-
-
-def _refuse(marks: pd.DataFrame, message: str) -> None:
-    """Raise if there are any such `marks`, naming those of the first one's file or sheet."""
-    if len(marks):
-        marks.attrs["source"] = marks["source"].iloc[0]
-        raise InputError(f"{rows_of(marks, marks['source'].to_numpy() == source_of(marks))}: {message}")
-
-
-def assemble(
-    truth: Truth, marks: pd.DataFrame, source: str, paradigm: str | None, declared: Iterable[tuple[str, str]] = ()
-) -> Readings:
-    """Group marks by modality and reader. `declared` names readings that took place even if they hold no mark."""
-    present = {*marks[["modality", "reader"]].drop_duplicates().itertuples(index=False, name=None), *declared}
-    if not present:
-        raise InputError(f"{source} holds no ratings")
-    marks = marks[marks["rating"].notna()]
-    is_roc = canonical(paradigm, ("ROC", "FROC"), "paradigm") == "ROC" if paradigm else _like_roc(truth, marks, present)
-    hint = "" if paradigm else "; if the readers marked only what they found, state the paradigm as FROC"
-    if is_roc:
-        again = marks.duplicated(["modality", "reader", "case"])
-        _refuse(marks[again], f"the reader has rated this case already, and an ROC study has one rating a case{hint}")
-        astray = (marks["lesion"] < 0) & np.isin(marks["case"], truth.lesion_cases)
-        _refuse(marks[astray], f"in an ROC study the rating of a diseased case must name its lesion{hint}")
-    again = (marks["lesion"] >= 0) & marks.duplicated(["modality", "reader", "lesion"])
-    _refuse(marks[again], "the reader has rated this lesion already; keep the highest rating")
-    rows = marks.groupby(["modality", "reader"]).indices
-    cases, lesions, ratings = (marks[column].to_numpy() for column in ("case", "lesion", "rating"))
-    readings = {}
-    modalities, readers = map(_ordered, zip(*present, strict=True))
-    for key in product(modalities, readers):
-        if key not in present:
-            continue
-        own = rows.get(key, np.empty(0, np.intp))
-        if is_roc and len(own) < len(truth.cases):
-            raise InputError(
-                f"{source}: reader {key[1]!r} has no rating in modality {key[0]!r} for case "
-                f"{listing(list(truth.cases.delete(cases[own])))}; an ROC study needs every rating{hint}"
-            )
-        true, false = own[lesions[own] >= 0], own[lesions[own] < 0]
-        scores = np.full(len(truth.lesion_cases), UNMARKED)
-        scores[lesions[true]] = ratings[true]
-        readings[key] = MatchedMarks(
-            len(truth.cases), cases[false], ratings[false], truth.lesion_cases, scores, truth.weights
-        )
-    return readings, "ROC" if is_roc else "FROC"
-
-
-def _like_roc(truth: Truth, marks: pd.DataFrame, readings: set) -> bool:
-    """Whether the data look like one rating a case. Gaps or slips in such a study must not make it pass as FROC."""
-    if len(np.unique(truth.lesion_cases)) < len(truth.lesion_cases):
-        return False
-    once = len(marks.drop_duplicates(["modality", "reader", "case"], keep=False))
-    false = marks.loc[marks["lesion"] < 0, "case"]
-    # Readers who mark what they find put some of their false marks on diseased cases, or two on one case.
-    unlocalised = once == len(marks) and len(false) >= 20 and not np.isin(false, truth.lesion_cases).any()
-    return unlocalised or once > 0.8 * len(readings) * len(truth.cases)

@@ -37,6 +37,12 @@ def test_lesions_as_pandas_and_r_write_them(read):
     assert read(TRUTH.replace("n2,,", "n2,0,0"), marks).figures_of_merit().tolist() == WAFROC
 
 
+def test_slips_in_spelling_do_not_split_a_reader(read):
+    marks = MARKS.replace(",10,", ",Zoë Li,").replace("Zoë Li", "ZOE\u0308\u00a0 LI", 1)
+    study = read(TRUTH, marks)
+    assert (study.readers, study.figures_of_merit().tolist()) == (["9", "Zoë Li"], WAFROC)
+
+
 def test_a_row_without_a_rating_is_a_reading_without_marks(read):
     assert read(TRUTH, MARKS + "A,silent,n1,,\n").figures_of_merit()[0, 2] == 0.5
 
@@ -73,6 +79,12 @@ def test_readers_who_share_out_the_cases_do_not_pass_as_froc(read):
         (TRUTH, MARKS + "A,9,d2,,4a\n", "row 7: 'rating' must be a finite number"),
         (TRUTH, MARKS + "A,,d2,,4\n", "row 7: 'reader' is empty"),
         (TRUTH, MARKS.splitlines()[0], "holds no ratings"),
+        (TRUTH, "reader,case,lesion,rating\nx,d1,,1\n", "no mark lies on a lesion"),
+        (
+            TRUTH + "".join(f"n{case},,\n" for case in range(3, 15)) + "Checked by the panel,,\n",
+            MARKS,
+            "row 19: .*if it is a note",
+        ),
         (TRUTH, None, "a study in one table needs"),
         (TRUTH.replace("0.25", "0.5"), MARKS, "rows 4, 5: .* must sum to 1, not 1.25"),
         (TRUTH + "d2,,\n", MARKS, "row 7: the case is normal here but diseased"),
