@@ -68,19 +68,21 @@ def just_above(score: float, scores: np.ndarray) -> float:
     return threshold
 
 
-def rivals_below(sorted_rivals: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each score, count the rivals below it, and those at or below it. Sorted scores are quickest."""
-    if MERGE_RATIO * len(scores) > len(sorted_rivals) and (scores[1:] >= scores[:-1]).all():
+def rivals_below(
+    sorted_rivals: np.ndarray, scores: np.ndarray, in_order: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each score, count the rivals below it, and those at or below it. Say if the scores are sorted too."""
+    if in_order and MERGE_RATIO * len(scores) > len(sorted_rivals):
         # A stable sort of two sorted runs is one merge.
-        below = np.flatnonzero(np.concatenate([scores, sorted_rivals]).argsort(kind="stable") < len(scores))
+        (below,) = (np.concatenate([scores, sorted_rivals]).argsort(kind="stable") < len(scores)).nonzero()
         below -= np.arange(len(scores))
     else:
-        below = np.searchsorted(sorted_rivals, scores)
-    tied = np.flatnonzero(sorted_rivals.take(below, mode="clip") == scores)
+        below = sorted_rivals.searchsorted(scores)
+    (tied,) = (sorted_rivals.take(below, mode="clip") == scores).nonzero()
     if not len(tied):
         return below, below
     reached = below.copy()
-    reached[tied] = np.searchsorted(sorted_rivals, scores[tied], side="right")
+    reached[tied] = sorted_rivals.searchsorted(scores[tied], side="right")
     return below, reached
 
 
@@ -97,7 +99,8 @@ def total_wins(sorted_rivals: np.ndarray, sorted_scores: np.ndarray) -> int:
         first, last = int(sorted_rivals.searchsorted(scores[0])), sorted_rivals.searchsorted(scores[-1], side="right")
         total += 2 * first * len(scores)
         if last > first:
-            total += int(doubled_wins(sorted_rivals[first:last], scores).sum())
+            below, reached = rivals_below(sorted_rivals[first:last], scores, in_order=True)
+            total += 2 * int(below.sum()) if reached is below else int(below.sum() + reached.sum())
     return total
 
 
@@ -120,9 +123,9 @@ def sort_with_order(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return ordered, order
 
 
-def count_at_or_above(sorted_scores: np.ndarray, thresholds: ArrayLike) -> np.ndarray:
+def count_at_or_above(sorted_scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     """Count the scores, sorted upwards, that each threshold calls positive."""
-    return len(sorted_scores) - np.searchsorted(sorted_scores, thresholds)
+    return len(sorted_scores) - sorted_scores.searchsorted(thresholds)
 
 
 @dataclass(frozen=True)

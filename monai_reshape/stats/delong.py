@@ -47,7 +47,7 @@ def placements(negative_scores: np.ndarray, positive_scores: np.ndarray) -> tupl
     """
     negatives, negative_order = sort_with_order(negative_scores)
     positives, positive_order = sort_with_order(positive_scores)
-    ranks = np.concatenate(rivals_below(negatives, positives))
+    ranks = np.concatenate(rivals_below(negatives, positives, in_order=True))
     # A positive with r negatives under it outranks the first r, so the negatives need no search of their own.
     defeats = np.bincount(ranks, minlength=len(negatives) + 1)[:0:-1].cumsum()[::-1]
     of_negatives, of_positives = np.empty(len(negatives)), np.empty(len(positives))

@@ -1,5 +1,7 @@
 """Checks that turn what a caller passes into arrays the statistics can trust."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -22,7 +24,7 @@ def as_scores(scores: ArrayLike, name: str = "scores") -> np.ndarray:
         raise InputError(f"{name} must be numbers, got {array.dtype} values such as {listing(array[:3].tolist())}")
     if array.dtype != np.float32:
         array = array.astype(np.float64, copy=False)
-    if array.size and np.isnan(array.min()):
+    if array.size and math.isnan(array.min()):
         missing = np.flatnonzero(np.isnan(array)).tolist()
         raise InputError(f"{name} hold NaN at position {listing(missing)}; score those cases or leave them out")
     return array
