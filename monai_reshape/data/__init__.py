@@ -2,6 +2,7 @@
 
 from monai_reshape.data.batches import AugmentOnDevice, BatchLoader, CachedImages, FileBatches
 from monai_reshape.data.cache import ImageCache
+from monai_reshape.data.mammogram_phantoms import write_mammogram_phantoms
 from monai_reshape.data.phantoms import write_phantoms
 from monai_reshape.data.samplers import EpochSampler, balancing_weights
 from monai_reshape.data.splits import split_by_patient
@@ -15,5 +16,6 @@ __all__ = [
     "ImageCache",
     "balancing_weights",
     "split_by_patient",
+    "write_mammogram_phantoms",
     "write_phantoms",
 ]

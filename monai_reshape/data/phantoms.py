@@ -27,7 +27,14 @@ def write_phantoms(folder: str | Path, patients: int = 900, seed: int = 0) -> Pa
         positive = patient % 3 == 0
         for visit in range(random.integers(1, 3)):
             name = f"images/{patient:04d}_{visit}.dcm"
-            _write_dicom(folder / name, _chest(random, positive), f"PHANTOM{patient}", inverted=patient % 4 == 0)
+            write_dicom(
+                folder / name,
+                _chest(random, positive),
+                inverted=patient % 4 == 0,
+                SOPClassUID=DigitalXRayImageStorageForPresentation,
+                Modality="DX",
+                PatientID=f"PHANTOM{patient}",
+            )
             rows.append({"image": name, "finding": FINDING if positive else "Normal"})
     write_table(folder / "labels.csv", pd.DataFrame(rows))
     return folder / "labels.csv"
@@ -51,10 +58,10 @@ def _chest(random: np.random.Generator, opacity: bool) -> np.ndarray:
     return np.clip(gaussian_filter(image, 1.2) + random.normal(0, 0.015, SHAPE), 0, 1)
 
 
-def _write_dicom(path: Path, image: np.ndarray, patient: str, inverted: bool) -> None:
+def write_dicom(path: Path, image: np.ndarray, inverted: bool, **header: str) -> None:
+    """Write levels in [0, 1] as a phantom's file. `header` gives elements by keyword, among them ``SOPClassUID``."""
     dataset = Dataset()
-    dataset.SOPClassUID = DigitalXRayImageStorageForPresentation
-    dataset.Modality, dataset.PatientID, dataset.ImageComments = "DX", patient, "Synthetic phantom"
+    dataset.update({"ImageComments": "Synthetic phantom", **header})
     levels = np.rint((1 - image if inverted else image) * (2**BITS - 1)).astype(np.uint16)
     dataset.set_pixel_data(levels, "MONOCHROME1" if inverted else "MONOCHROME2", BITS)
     dataset.SOPInstanceUID = generate_uid(entropy_srcs=[path.name])

@@ -3,5 +3,14 @@
 from monai_reshape.transforms.augment import RandAugmentBatch
 from monai_reshape.transforms.geometry import Geometry
 from monai_reshape.transforms.load import LoadRadiograph, LoadRadiographd, RadiographReader
+from monai_reshape.transforms.mammogram import LoadMammogram, LoadMammogramd
 
-__all__ = ["Geometry", "LoadRadiograph", "LoadRadiographd", "RadiographReader", "RandAugmentBatch"]
+__all__ = [
+    "Geometry",
+    "LoadMammogram",
+    "LoadMammogramd",
+    "LoadRadiograph",
+    "LoadRadiographd",
+    "RadiographReader",
+    "RandAugmentBatch",
+]
