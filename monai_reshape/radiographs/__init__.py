@@ -1,9 +1,9 @@
 """Reading radiographs as a viewer shows them: NumPy in and out, no torch."""
 
 from monai_reshape.radiographs.options import MAX_PIXELS, ReadOptions
-from monai_reshape.radiographs.reading import Radiograph, read_patient_id, read_radiograph
+from monai_reshape.radiographs.reading import Radiograph, read_header, read_radiograph
 from monai_reshape.radiographs.stored import NotAnImageError
-from monai_reshape.radiographs.tags import ALLOWED_TAGS
+from monai_reshape.radiographs.tags import ALLOWED_TAGS, Header
 
 # Part of cache keys: raise it whenever the same file and options come to give other pixels.
 PIXEL_VERSION = 1
@@ -12,9 +12,10 @@ __all__ = [
     "ALLOWED_TAGS",
     "MAX_PIXELS",
     "PIXEL_VERSION",
+    "Header",
     "NotAnImageError",
     "Radiograph",
     "ReadOptions",
-    "read_patient_id",
+    "read_header",
     "read_radiograph",
 ]

@@ -18,7 +18,7 @@ from monai_reshape.radiographs.stored import (
     check_one_frame,
     check_pixel_count,
 )
-from monai_reshape.radiographs.tags import allowed_tags, pixel_spacing
+from monai_reshape.radiographs.tags import Header, allowed_tags, pixel_spacing
 
 # In these classes a Modality LUT leads back to X-ray intensity, for subtraction, and is no part of the display.
 ANGIOGRAPHY = (uid.XRayAngiographicImageStorage, uid.XRayRadiofluoroscopicImageStorage)
@@ -53,11 +53,12 @@ def read_dicom(path: Path, options: ReadOptions) -> StoredImage:
     return replace(image, values=values, views=views, padding=greyscale.padding_mask(header, stored))
 
 
-def read_dicom_patient_id(path: Path) -> str | None:
-    """The PatientID, if the file has one."""
+def read_dicom_header(path: Path) -> Header:
+    """The ids and the allowed tags."""
     header = DicomFile(path).header
     encoding = "utf-8" if "IR 192" in header.code("SpecificCharacterSet") else "latin-1"
-    return header.raw("PatientID").decode(encoding, "backslashreplace").strip(" \0") or None
+    patient = header.raw("PatientID").decode(encoding, "backslashreplace").strip(" \0")
+    return Header(patient or None, header.text("StudyInstanceUID") or None, allowed_tags(header))
 
 
 def _check_is_radiograph(file: DicomFile, options: ReadOptions) -> None:

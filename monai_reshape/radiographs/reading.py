@@ -12,7 +12,7 @@ import numpy as np
 
 from monai_reshape.errors import InputError
 from monai_reshape.radiographs import histogram
-from monai_reshape.radiographs.dicom import read_dicom, read_dicom_patient_id
+from monai_reshape.radiographs.dicom import read_dicom, read_dicom_header
 from monai_reshape.radiographs.formats import identify
 from monai_reshape.radiographs.greyscale import apply_window
 from monai_reshape.radiographs.nifti import read_nifti
@@ -20,6 +20,7 @@ from monai_reshape.radiographs.options import ReadOptions
 from monai_reshape.radiographs.pictures import read_jpeg2000, read_picture
 from monai_reshape.radiographs.resample import resize
 from monai_reshape.radiographs.stored import NotAnImageError, StoredImage
+from monai_reshape.radiographs.tags import Header
 
 
 @dataclass(frozen=True)
@@ -75,17 +76,17 @@ def read_radiograph(
     return Radiograph(pixels, image.shape, image.spacing, image.tags)
 
 
-def read_patient_id(path: str | Path) -> str | None:
-    """Return the PatientID from a DICOM header, or ``None`` if the file has none. No pixels are read.
+def read_header(path: str | Path) -> Header:
+    """Read a DICOM file's header and no pixels. For any other file it is empty.
 
     Raises:
         InputError: The file is missing, or its header is damaged.
     """
     try:
         with _naming(path):
-            return read_dicom_patient_id(Path(path)) if identify(Path(path)) == "DICOM" else None
+            return read_dicom_header(Path(path)) if identify(Path(path)) == "DICOM" else Header()
     except NotAnImageError:
-        return None
+        return Header()
 
 
 @contextmanager

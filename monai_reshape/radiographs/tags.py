@@ -1,6 +1,7 @@
-"""The only header values that leave the reader. None of them identifies a patient, a site or a date."""
+"""The only header values that leave the reader. No allowed tag identifies a patient, a site or a date."""
 
 import re
+from dataclasses import dataclass, field
 
 from monai_reshape.radiographs.elements import Elements
 
@@ -21,6 +22,21 @@ ALLOWED_TAGS = (
 )
 # After a damaged length a value runs on into the next elements, whose tags and lengths are not printable.
 PRINTABLE = re.compile(r"[ -~]{1,64}")
+
+
+@dataclass(frozen=True)
+class Header:
+    """Who and what a file shows. The ids identify a patient: use them to group images, and store them nowhere.
+
+    Attributes:
+        patient_id: ``None`` if the file has none.
+        study_id: The StudyInstanceUID, or ``None``.
+        tags: Those of `ALLOWED_TAGS` that the file has.
+    """
+
+    patient_id: str | None = field(default=None, repr=False)
+    study_id: str | None = field(default=None, repr=False)
+    tags: dict[str, str] = field(default_factory=dict)
 
 
 def allowed_tags(header: Elements) -> dict[str, str]:

@@ -11,7 +11,7 @@ from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
-from monai_reshape.radiographs import read_patient_id, read_radiograph
+from monai_reshape.radiographs import read_header, read_radiograph
 from tests.radiographs.making import (
     LOSSLESS,
     PATIENT_ID,
@@ -147,7 +147,7 @@ def test_any_name_without_preamble_or_meta(tmp_path, name, syntax):
     path = write_dicom(tmp_path / name, picture(), 12, syntax, bare=True, **exact_window(12))
     assert b"DICM" not in path.read_bytes()
     check(path, picture(), 12)
-    assert read_patient_id(path) == PATIENT_ID
+    assert read_header(path).patient_id == PATIENT_ID
 
 
 @pytest.mark.parametrize("start", [128, 132])

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from PIL import Image, ImageOps
 
 from monai_reshape.errors import InputError
-from monai_reshape.radiographs import read_patient_id, read_radiograph
+from monai_reshape.radiographs import read_header, read_radiograph
 from tests.radiographs.making import full_range, picture, write_dicom
 from tests.radiographs.test_refusals import assert_fails
 
@@ -36,7 +36,7 @@ def test_same_as_dicom_under_any_name(path, name, pixels):
     write_dicom(path, pixels)
     for options in ({}, {"size": (20, 30), "equalize": True, "dynamic_window": True}):
         assert_allclose(read_radiograph(renamed, **options).pixels, read_radiograph(path, **options).pixels, atol=1e-6)
-    assert read_patient_id(renamed) is None
+    assert read_header(renamed).patient_id is None
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.nii"])

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pydicom.pixels import apply_voi_lut
 
 from monai_reshape.errors import InputError
-from monai_reshape.radiographs import ReadOptions, read_patient_id, read_radiograph
+from monai_reshape.radiographs import ReadOptions, read_header, read_radiograph
 from monai_reshape.radiographs.resample import resize
 from tests.radiographs.making import PATIENT_ID, full_range, picture, write_compressed, write_dicom
 
@@ -122,10 +122,13 @@ def test_a_recorded_flip_is_not_made_again_and_only_listed_tags_come_out(path):
 
 def test_patient_id(path):
     path.write_bytes(write_dicom(path, picture()).read_bytes()[:-100])
-    assert read_patient_id(path) == PATIENT_ID
-    assert read_patient_id(write_dicom(path, picture(), PatientID="")) is None
+    assert read_header(path).patient_id == PATIENT_ID
+    assert read_header(write_dicom(path, picture(), PatientID="")).patient_id is None
     for charset in ("ISO_IR 100", "ISO_IR 192"):
-        assert read_patient_id(write_dicom(path, picture(), SpecificCharacterSet=charset, PatientID="Ö 007")) == "Ö 007"
+        assert (
+            read_header(write_dicom(path, picture(), SpecificCharacterSet=charset, PatientID="Ö 007")).patient_id
+            == "Ö 007"
+        )
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from pydicom.encaps import encapsulate, generate_frames
 from pydicom.fileset import FileSet
 
 from monai_reshape.errors import InputError
-from monai_reshape.radiographs import NotAnImageError, read_patient_id, read_radiograph
+from monai_reshape.radiographs import NotAnImageError, read_header, read_radiograph
 from tests.radiographs.making import CODECS, PATIENT_ID, item, lut, picture, write_compressed, write_dicom
 
 NO_PIXELS = dict.fromkeys(["PixelData", "Rows", "Columns"])
@@ -167,7 +167,7 @@ def test_other_files_are_not_images(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(NotAnImageError, match=name):
         read_radiograph(tmp_path / name)
-    assert read_patient_id(tmp_path / name) is None
+    assert read_header(tmp_path / name).patient_id is None
 
 
 @pytest.mark.parametrize("kind", [uid.BasicTextSRStorage, uid.GrayscaleSoftcopyPresentationStateStorage, "1.2.3.99"])
