@@ -76,7 +76,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _report_scores(arguments: argparse.Namespace, output: Path) -> dict[str, Any]:
     from monai_reshape import reports
     from monai_reshape.cli import runs
-    from monai_reshape.cli.scores import read_scores, table_path
+    from monai_reshape.cli.scores import BREASTS_FILE, read_scores, table_path
     from monai_reshape.cli.thresholds import find_threshold
     from monai_reshape.reports.cases import in_test
 
@@ -98,6 +98,7 @@ def _report_scores(arguments: argparse.Namespace, output: Path) -> dict[str, Any
         arguments.seed,
         replicates=arguments.replicates,
         prevalence=arguments.prevalence,
+        unit="breast" if table_path(arguments.scores).name == BREASTS_FILE else "image",
     )
     results["warnings"] += run_notices + notices
     if arguments.marks is not None:

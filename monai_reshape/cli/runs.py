@@ -8,14 +8,15 @@ import pandas as pd
 
 from monai_reshape import stats, tables
 from monai_reshape.cli.options import OPERATING_POINT_FILE
-from monai_reshape.cli.scores import PREDICTIONS_FILE, table_path
+from monai_reshape.cli.scores import BREASTS_FILE, PREDICTIONS_FILE, table_path
 from monai_reshape.errors import InputError
 
 
 def run_folder(path: Path) -> Path | None:
     """Return the run folder that `path` is, or whose predictions it is."""
     table = table_path(path)
-    return table.parent if table.name == PREDICTIONS_FILE and (table.parent / OPERATING_POINT_FILE).is_file() else None
+    ours = table.name in (PREDICTIONS_FILE, BREASTS_FILE)
+    return table.parent if ours and (table.parent / OPERATING_POINT_FILE).is_file() else None
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from monai_reshape.tables.patients import find_patient_column, is_identifying, r
 from monai_reshape.tables.split_names import find_split_column, split_named
 from monai_reshape.tables.targets import LABEL_COLUMNS
 
-PREDICTIONS_FILE = "predictions.csv"
+PREDICTIONS_FILE, BREASTS_FILE = "predictions.csv", "breasts.csv"
 RUN_COLUMNS = {"image", "patient", "split", "label", "score", "decision"}
 ROLES = ("score", "label", "image", "patient", "split")
 # The usual headers, then those that count only where the table has none of the first.
@@ -34,7 +34,9 @@ HEADERS = {
 
 def table_path(path: Path) -> Path:
     """Return the table itself, or that of a run folder."""
-    return path / PREDICTIONS_FILE if path.is_dir() else path
+    table = path / PREDICTIONS_FILE if path.is_dir() else path
+    breasts = table.with_name(BREASTS_FILE)  # a run that decides by breast is judged by breast
+    return breasts if table.name == PREDICTIONS_FILE and breasts.is_file() else table
 
 
 def read_scores(path: Path, options: argparse.Namespace, score_column: str | None) -> pd.DataFrame:

@@ -25,12 +25,14 @@ class CachedImages(Dataset):
         cache: the images.
         labels: one for each file of the cache.
         selected: a mask of the files to use; all by default.
+        groups: a number for each file of the cache, which items then have as ``group``.
     """
 
-    def __init__(self, cache: ImageCache, labels: Any, selected: Any = None) -> None:
+    def __init__(self, cache: ImageCache, labels: Any, selected: Any = None, groups: Any = None) -> None:
         self.cache = cache
         self.positions = np.arange(len(cache)) if selected is None else np.flatnonzero(selected)
         self.labels = np.asarray(labels, dtype=np.int64)[self.positions]
+        self.groups = None if groups is None else np.asarray(groups, dtype=np.int64)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -45,7 +47,7 @@ class CachedImages(Dataset):
             "image": to_intensities(self.cache.levels(positions)),
             "label": torch.from_numpy(self.labels[items]),
             "index": torch.from_numpy(positions),
-        }
+        } | ({} if self.groups is None else {"group": torch.from_numpy(self.groups[positions])})
 
 
 class BatchLoader(DataLoader):

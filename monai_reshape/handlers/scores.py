@@ -1,13 +1,11 @@
 """Handlers that need all of an evaluator's outputs at once."""
 
-from typing import Any
-
 import torch
 from ignite.engine import Engine, Events
 
 from monai_reshape import ranks
 from monai_reshape.losses import AUCReshapingLoss
-from monai_reshape.losses.tasks import plain_batch
+from monai_reshape.losses.tasks import batch_entry
 
 
 class OutputCollector:
@@ -32,12 +30,7 @@ class OutputCollector:
 
     def _keep(self, engine: Engine) -> None:
         sources = {"pred": engine.state.output} | dict.fromkeys(self.batch_keys, engine.state.batch)
-        self._parts.append({key: _entry(source, key) for key, source in sources.items()})
-
-
-def _entry(source: Any, key: str) -> torch.Tensor:
-    values = [sample[key] for sample in source] if isinstance(source, list) else source[key]
-    return plain_batch(values).detach().cpu()
+        self._parts.append({key: batch_entry(source, key).detach().cpu() for key, source in sources.items()})
 
 
 class ValidationThresholdHandler:

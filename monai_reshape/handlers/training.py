@@ -11,6 +11,7 @@ from monai.transforms import Randomizable
 
 from monai_reshape import ranks
 from monai_reshape.errors import InputError
+from monai_reshape.losses.tasks import batch_entry
 
 
 class ReseedHandler:
@@ -41,8 +42,7 @@ class FiniteLossHandler:
         engine.add_event_handler(Events.ITERATION_COMPLETED, self)
 
     def __call__(self, engine: Engine) -> None:
-        output: Any = engine.state.output
-        loss = torch.as_tensor((output[0] if isinstance(output, list) else output)["loss"])
+        loss = batch_entry(engine.state.output, "loss").mean()
         if not loss.isfinite():
             raise InputError(
                 f"the loss is not finite ({loss.item()}) at step {engine.state.iteration}, in epoch "

@@ -19,6 +19,11 @@ def plain_batch(values: Any) -> Tensor:
     return values.as_tensor() if isinstance(values, MetaTensor) else torch.as_tensor(values)
 
 
+def batch_entry(batch: Any, key: str) -> Tensor:
+    """Return one entry of a MONAI engine's batch or output, decollated or not, as a plain tensor."""
+    return plain_batch([sample[key] for sample in batch] if isinstance(batch, list) else batch[key])
+
+
 def binary_scores(outputs: Tensor, probabilities: bool = False) -> Tensor:
     """Return one score a sample for outputs (N,), (N, 1) or (N, 2)."""
     if outputs.shape[1:] == (2,):

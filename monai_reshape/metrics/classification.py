@@ -6,11 +6,26 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from ignite.engine import Engine
+from scipy.special import log_expit
 
 from monai_reshape import stats
 from monai_reshape.errors import InputError, check_rate
-from monai_reshape.losses.tasks import Task, plain_batch
+from monai_reshape.losses.tasks import Task, batch_entry, plain_batch
 from monai_reshape.metrics.gathered import GatheredMetric, prediction_and_label
+
+
+def _merge_groups(
+    scores: np.ndarray, labels: np.ndarray, groups: np.ndarray, probabilities: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    order = np.lexsort((*scores.T, groups))  # a fixed order of summing, whatever the shards were
+    scores, labels = scores[order], labels[order]
+    _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
+    if probabilities:
+        means = np.add.reduceat(scores, starts) / sizes[:, None]
+    else:  # the log-odds of the mean probability, without leaving logarithms
+        means = np.logaddexp.reduceat(log_expit(scores), starts) - np.logaddexp.reduceat(log_expit(-scores), starts)
+    return means, np.maximum.reduceat(labels, starts)
 
 
 class ScoreMetric(GatheredMetric):
@@ -25,7 +40,13 @@ class ScoreMetric(GatheredMetric):
         critical_classes: for ``"multiclass"``, ask one question only: these classes together against the rest.
         probabilities: the outputs went through a softmax. It matters only where a case has several outputs to combine.
             Prefer logits, which do not saturate. A threshold is in log-odds for logits, and otherwise a probability.
+        group_key: the entry of the engine's batch that numbers each sample's group, such as its breast. A group is then
+            one case: its probability is the mean of its samples', and it is positive if any is. Without an engine,
+            pass the numbers as ``update((y_pred, y, groups))``.
         output_transform: see `GatheredMetric`.
+
+    Attributes:
+        last_cases: the scores and labels, each (cases, questions), that were last measured.
     """
 
     def __init__(
@@ -34,25 +55,37 @@ class ScoreMetric(GatheredMetric):
         task: str = "binary",
         critical_classes: int | Sequence[int] | None = None,
         probabilities: bool = False,
+        group_key: str | None = None,
         output_transform: Callable[[Any], Any] = prediction_and_label,
     ) -> None:
         self.task = Task(task, critical_classes)
-        self.probabilities = probabilities
+        self.probabilities, self.group_key = probabilities, group_key
         super().__init__(output_transform)
 
     @abstractmethod
     def measure_question(self, scores: np.ndarray, labels: np.ndarray) -> dict[str, float]:
         """Return the named results for one question, the main one first."""
 
-    def record(self, y_pred: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    def iteration_completed(self, engine: Engine) -> None:
+        if self.group_key is None:
+            super().iteration_completed(engine)
+        else:
+            y_pred, y = self._output_transform(engine.state.output)
+            self.update((y_pred, y, batch_entry(engine.state.batch, self.group_key)))
+
+    def record(self, y_pred: Any, y: Any, groups: Any = None) -> tuple[np.ndarray, ...]:
         outputs, target = plain_batch(y_pred).detach().cpu().double(), plain_batch(y).cpu()
         scores, labels = self.task.questions(outputs, target, self.probabilities)
         if self.task.kind == "multiclass" and not np.isin(target.numpy(), range(outputs.shape[1])).all():
             raise InputError(f"targets must be class indices from 0 to {outputs.shape[1] - 1}")
-        return scores.numpy().copy(), labels.numpy().copy()
+        parts = (scores, labels) if groups is None else (scores, labels, plain_batch(groups).cpu().reshape(-1))
+        return tuple(part.numpy().copy() for part in parts)
 
     def measure(self, records: list[Any]) -> float | dict[str, float]:
-        scores, labels = (np.concatenate(parts) for parts in zip(*records, strict=True))
+        scores, labels, *groups = (np.concatenate(parts) for parts in zip(*records, strict=True))
+        if groups:
+            scores, labels = _merge_groups(scores, labels, groups[0], self.probabilities)
+        self.last_cases = scores, labels
         if scores.shape[1] == 1:
             result = self.measure_question(scores[:, 0], labels[:, 0])
             return result if len(result) > 1 else next(iter(result.values()))

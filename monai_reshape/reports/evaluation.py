@@ -32,6 +32,7 @@ def evaluate(
     *,
     replicates: int = 2000,
     prevalence: float | None = None,
+    unit: str = "image",
 ) -> dict[str, Any]:
     """Judge a model on its test split, at the frozen threshold and re-thresholded at each specificity.
 
@@ -44,6 +45,7 @@ def evaluate(
         seed: Of the bootstrap.
         replicates: Of the bootstrap.
         prevalence: Also give PPV and NPV at this prevalence.
+        unit: What a row is, such as "breast". The counts called `images` are then of these.
 
     Returns:
         Strict JSON, described in docs/report.md. A figure is `{"value", "low", "high"}` with a 95% interval, and
@@ -55,6 +57,7 @@ def evaluate(
     targets = sorted({check_rate("specificity", value) for value in wanted})
     results: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
+        "unit": unit,
         "test": census(cases.rows),
         "patients_known": "patient" in cases.rows,
         "operating_point": point and point.to_dict(),
@@ -172,7 +175,8 @@ def _warnings(results: dict[str, Any], cases: Cases) -> list[str]:
     if point and min(promised["high"], deployed["specificity"]["high"]) < point["specificity"]:
         warnings.append(
             f"Specificity on the test set falls short of {target(point['specificity'])}: it is "
-            f"{interval(deployed['specificity'])} by image and {interval(deployed['patient_specificity'])} by patient. "
+            f"{interval(deployed['specificity'])} by {results['unit']} and "
+            f"{interval(deployed['patient_specificity'])} by patient. "
             "If these patients differ from those who set the threshold, set it anew on patients like them."
         )
     return warnings

@@ -98,7 +98,7 @@ def scores_figure(scores: np.ndarray, labels: np.ndarray, thresholds: Mapping[st
             axes.axvline(threshold, color=shade, linestyle=dashes, linewidth=1.2)
             for threshold, (_, dashes, shade) in zip(thresholds.values(), MARKS, strict=False)
         ]
-        axes.set(ylabel=f"{name} images")
+        axes.set(ylabel=f"{name} cases")
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     panels[1].set(xlabel="Score")
     figure.legend(lines, list(thresholds), loc="outside upper center")

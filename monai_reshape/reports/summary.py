@@ -8,9 +8,9 @@ from monai_reshape.reports.formatting import count, exact, interval, number, tar
 
 def describe_cases(results: Mapping[str, Any]) -> str:
     """Say how many images and patients were judged."""
-    test = results["test"]
+    test, unit = results["test"], results["unit"]
     patients = f" of {count(test['patients'], 'patient')}" if results["patients_known"] else ""
-    return f"{count(test['images'], 'image')}{patients} ({count(test['positive_images'], 'positive image')})"
+    return f"{count(test['images'], unit)}{patients} ({count(test['positive_images'], f'positive {unit}')})"
 
 
 def describe_cost(cost: Mapping[str, float]) -> str:
@@ -41,6 +41,13 @@ def summary_text(results: Mapping[str, Any]) -> str:
     for row in results["rethresholded"]:
         lines.append(
             f"  at {target(row['target_specificity'])} specificity, sensitivity {interval(row['sensitivity'])}"
+        )
+    for unit, level in results.get("levels", {}).items():
+        lines.append(f"By {unit}: AUC {interval(level['auc'], number)}")
+    if classes := results.get("classes"):
+        lines.append(
+            f"All classes: macro AUC {interval(classes['macro_auc'], number)}, "
+            f"macro F1 {interval(classes['macro_f1'], number)}, accuracy {interval(classes['accuracy'])}"
         )
     return "\n".join(lines + [f"Warning: {warning}" for warning in results["warnings"]])
 

@@ -16,7 +16,7 @@ from monai_reshape.tables.merging import CONFLICT_RULES, common_values, refuse_d
 from monai_reshape.tables.row_filter import keep_rows
 from monai_reshape.tables.rows import Options, is_off, pool, read_rows
 from monai_reshape.tables.sources import Source, open_sources
-from monai_reshape.tables.targets import POLICIES, locate_targets
+from monai_reshape.tables.targets import POLICIES, TargetColumns, locate_targets
 
 
 def load_manifest(
@@ -33,6 +33,7 @@ def load_manifest(
     empty: str | None = None,
     conflict: str | None = None,
     missing: str | None = None,
+    labelled: bool = True,
 ) -> pd.DataFrame:
     """List the labelled images of a data set.
 
@@ -51,6 +52,7 @@ def load_manifest(
         conflict: ``"any"``, ``"majority"`` (a tie is dropped), ``"all"`` or ``"drop"``, for an image whose rows or
             readers disagree.
         missing: ``"drop"`` leaves out the rows whose image is not in `dataset_dir`.
+        labelled: False for a table that only describes images; give no `target`, and the result has no ``label``.
 
     Returns:
         One row an image, sorted by ``image``, its POSIX path relative to `dataset_dir`. ``label`` says whether the
@@ -71,14 +73,14 @@ def load_manifest(
         missing=_choice("missing", missing, ["drop"]),
     )
     targets, paths = _texts(target), [Path(path).expanduser() for path in _texts(labels)]
-    if not targets:
+    if labelled and not targets:
         raise InputError("target is not set; it says what is positive: a 0/1 column, or a value of the label column")
     notes: list[str] = []
     sources = open_sources(paths, notes)
     index = ImageIndex(Path(dataset_dir).expanduser())
     if not paths:
         sources = [Source(read_class_folders(index.folder, index.files, targets, notes), index.folder, "the folders")]
-    places = locate_targets(sources, targets, _text(label_column))
+    places = locate_targets(sources, targets, _text(label_column)) if labelled else [TargetColumns() for _ in sources]
     if _texts(where):
         keep_rows(sources, ";".join(_texts(where)), notes)
 
@@ -97,6 +99,7 @@ def load_manifest(
     if unlisted := len(index.files) - rows["image"].nunique():
         notes.append(f"{unlisted} of the {len(index.files)} files in {index.folder} are in none of these rows")
     manifest = _one_row_an_image(rows, others, options, notes)
+    manifest = manifest if labelled else manifest.drop(columns="label")
     manifest.attrs = {"source": source_of(rows), "notes": list(dict.fromkeys(notes))}
     return manifest
 

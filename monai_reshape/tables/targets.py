@@ -65,6 +65,8 @@ def read_verdicts(
 ) -> np.ndarray:
     """Return each row's `Verdict`: negative, positive or dropped. `policies` holds the options empty and uncertain."""
     frame, layout = source.frame, source.layout
+    if not place.columns:
+        return np.full(len(frame), Verdict.NEGATIVE, np.int8)
     by_column = {column: _binary_verdicts(frame, column) for column in place.binary.values()}
     for column, targets in place.valued.items():
         _refuse_vectors(frame, column)

@@ -2,9 +2,9 @@
 
 from monai_reshape.workflows.cohort import Cohort, training_cohort
 from monai_reshape.workflows.evaluation import evaluate_run, evaluation_cohort, leave_out_seen
-from monai_reshape.workflows.inference import files_below, score_folder
+from monai_reshape.workflows.inference import images_to_score, score_folder
 from monai_reshape.workflows.monitor import TrainingMonitor
-from monai_reshape.workflows.options import EvaluateOptions, InferenceOptions, TrainOptions
+from monai_reshape.workflows.options import EvaluateOptions, InferenceOptions, MammoOptions, TrainOptions
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.process import distributed, explain_errors, local_device, mixed_precision, start, stop
 from monai_reshape.workflows.run_folder import RunFolder
@@ -14,6 +14,7 @@ __all__ = [
     "Cohort",
     "EvaluateOptions",
     "InferenceOptions",
+    "MammoOptions",
     "OutputFolder",
     "RunFolder",
     "TrainOptions",
@@ -23,8 +24,8 @@ __all__ = [
     "evaluate_run",
     "evaluation_cohort",
     "explain_errors",
-    "files_below",
     "finish_run",
+    "images_to_score",
     "leave_out_seen",
     "local_device",
     "mixed_precision",

@@ -1,7 +1,6 @@
 """From options to the labelled images of a run, with their patients and splits."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,13 +9,18 @@ import pandas as pd
 from filelock import FileLock
 
 from monai_reshape import ranks
-from monai_reshape.data.phantoms import FINDING, write_phantoms
+from monai_reshape.data import write_mammogram_phantoms, write_phantoms
 from monai_reshape.data.splits import check_both_classes, split_by_patient
-from monai_reshape.errors import InputError
-from monai_reshape.radiographs import read_patient_id
+from monai_reshape.errors import InputError, listing
 from monai_reshape.tables import find_column, load_manifest
-from monai_reshape.workflows.options import TableOptions, TrainOptions
+from monai_reshape.workflows.identities import Identities
+from monai_reshape.workflows.options import BreastColumns, TableOptions, TrainOptions
+from monai_reshape.workflows.question import Question
 
+PHANTOMS: dict[str, tuple[Callable[[Path], Path], str]] = {
+    "chest": (write_phantoms, "Opacity"),
+    "breast": (write_mammogram_phantoms, "Malignant"),
+}
 SYNTHETIC = "These images are SYNTHETIC phantoms. The results show that the code runs, and nothing about real patients."
 
 
@@ -27,19 +31,22 @@ class Cohort:
     Attributes:
         folder: where the images are.
         images: one row each: ``image`` (relative to `folder`), ``patient``, ``split``, ``label`` (1 is the positive
-            class), and the table's other columns.
-        target: the findings that were asked for.
+            class), and the table's other columns. Several classes add ``class_index``, and mammograms ``exam`` and
+            ``breast``.
+        question: what is being decided.
         notices: what a reader of the results must know.
         table_notes: how the label table was read.
         named_patients: whether the patient ids are the table's own, which can be compared with another table's.
+        from_run: whether these are a stored run's own images, which then have a ``fingerprint``.
     """
 
     folder: Path
     images: pd.DataFrame
-    target: list[str]
+    question: Question
     notices: list[str] = field(default_factory=list)
     table_notes: list[str] = field(default_factory=list)
     named_patients: bool = False
+    from_run: bool = False
 
     @property
     def files(self) -> list[Path]:
@@ -47,7 +54,18 @@ class Cohort:
 
     @property
     def labels(self) -> np.ndarray:
-        return self.images["label"].to_numpy()
+        """What the network learns: the class index, or else the 0/1 label."""
+        return self.images["class_index" if self.question.classes else "label"].to_numpy()
+
+    @property
+    def breasts(self) -> np.ndarray:
+        """A number for each image's breast."""
+        return pd.factorize(self.images["breast"])[0]
+
+    @property
+    def cases(self) -> pd.DataFrame:
+        """The images, each with the label of the unit that it belongs to."""
+        return self.images.assign(label=self.images.groupby(self.question.unit)["label"].transform("max"))
 
     def within(self, *splits: str) -> np.ndarray:
         """Return the mask of the images in these splits."""
@@ -59,36 +77,56 @@ class Cohort:
         ranks.say(notice)
 
 
-def read_cohort(
-    options: TableOptions, folder: Path, labels: Sequence[Path] | None, target: list[str], positive: str
-) -> Cohort:
-    """Read a label table, or a folder per class, and find each image's patient."""
-    images = load_manifest(folder, labels, target, **options.for_reader())
-    notes, images.attrs = images.attrs.get("notes", []), {"source": "the label table"}
-    cohort = Cohort(folder, images, target, table_notes=notes, named_patients="patient" in images)
+def read_cohort(options: TableOptions, folder: Path, labels: Sequence[Path] | None, question: Question) -> Cohort:
+    """Read a label table, or a folder per class, and find which images belong together."""
+    images = load_manifest(folder, labels, question.target, **options.for_reader())
+    notes, images.attrs = images.attrs["notes"], {"source": "the label table"}
+    cohort = Cohort(folder, images, question, table_notes=notes, named_patients="patient" in images)
     for note in notes:
         ranks.say(f"Labels: {note}")
+    images["label"] = (images["label"] == (question.positive == "present")).astype(int)
+    if question.classes:
+        each = [load_manifest(folder, labels, name, **options.for_reader()) for name in question.classes]
+        images["class_index"] = _class_indices(images, each, question.classes)
+    identities = Identities(folder, images, cohort.note)
+    identities.add_patients()
+    if question.unit == "breast" and isinstance(options, BreastColumns):
+        identities.add_breasts(options)
+        if mixed := int((images.groupby("breast")["label"].nunique() > 1).sum()):
+            cohort.note(f"{mixed:,} breasts have both positive and negative views; they count as positive.")
     for column in options.subgroups or ():
-        find_column(images, (), given=column, option="subgroups")
-    images["label"] = (images["label"] == (positive == "present")).astype(int)
-    if not cohort.named_patients:
-        images["patient"] = _pseudonyms_from_headers(cohort)
-    cohort.images = images.sort_values("image", ignore_index=True)
+        find_column(images, (), given=column, option="--subgroups")
     return cohort
+
+
+def _class_indices(images: pd.DataFrame, manifests: list[pd.DataFrame], classes: list[str]) -> np.ndarray:
+    members = np.array([images["image"].isin(each.loc[each["label"], "image"]) for each in manifests])
+    if unclear := images.loc[members.sum(0) != 1, "image"].tolist():
+        raise InputError(
+            f"each image must be in exactly one of --classes {classes}, but these are in none or several: "
+            f"{listing(unclear)}; add the missing class, or leave those rows out with --where"
+        )
+    return members.argmax(0)
 
 
 def training_cohort(options: TrainOptions) -> Cohort:
     """Return the checked and split images of a training run; phantoms if no data was given."""
-    if options.dataset_dir and options.target:
-        cohort = read_cohort(options, options.dataset_dir, options.labels, options.target, options.positive)
+    organ = "breast" if options.unit == "breast" else "chest"
+    write, finding = PHANTOMS[organ]
+    question = Question(options.target or [finding], options.positive, options.classes, options.unit)
+    if options.dataset_dir:
+        cohort = read_cohort(options, options.dataset_dir, options.labels, question)
     else:
-        labels = _phantoms(options.cache_dir)
+        labels = _phantoms(options.cache_dir / f"{organ}-phantoms", write)
         ranks.say(f"No --dataset_dir was given, so this is a demonstration on the files in {labels.parent}")
-        cohort = read_cohort(options, labels.parent, [labels], [FINDING], options.positive)
+        cohort = read_cohort(options, labels.parent, [labels], question)
         cohort.note(SYNTHETIC)
     fractions = {name: getattr(options, f"{name}_fraction") for name in ("validation", "calibration", "test")}
-    cohort.images["split"] = split_by_patient(cohort.images, fractions, options.split_seed)
-    check_both_classes(cohort.images)
+    cohort.images["split"] = split_by_patient(cohort.images.assign(label=cohort.labels), fractions, options.split_seed)
+    check_both_classes(cohort.cases)
+    learnt = set(cohort.labels[cohort.within("train")])
+    if absent := [name for index, name in enumerate(options.classes or ()) if index not in learnt]:
+        raise InputError(f"no patient with {listing(absent)} is left for training; add patients, or merge classes")
     if (count := cohort.within("validation").sum()) < ranks.world_size():
         raise InputError(f"{count} validation images are too few for {ranks.world_size()} processes; start fewer")
     for split, rows in sorted(cohort.images.groupby("split"), key=lambda item: -len(item[1])):
@@ -97,29 +135,7 @@ def training_cohort(options: TrainOptions) -> Cohort:
     return cohort
 
 
-def _pseudonyms_from_headers(cohort: Cohort) -> pd.Series:
-    """Number the patients in order of their first image. A header's id, or even its hash, would identify them."""
-    with ThreadPoolExecutor() as pool:
-        ids = pd.Series(list(pool.map(_patient_id, cohort.files)), index=cohort.images.index, dtype=object)
-    if unknown := int(ids.isna().sum()):
-        cohort.note(
-            f"{unknown:,} of {len(ids):,} images have no patient id in the table or a header, so each counts as a "
-            "patient. If a patient has several, the results are too good; give --patient_column."
-        )
-    names = cohort.images["image"]
-    firsts = names.groupby(ids).transform("min").fillna(names)
-    return firsts.rank(method="dense").astype(int).map("patient-{:06d}".format)
-
-
-def _patient_id(file: Path) -> str | None:
-    try:
-        return read_patient_id(file)
-    except InputError:
-        return None  # the cache reports it, together with every other bad file
-
-
-def _phantoms(cache_dir: Path) -> Path:
-    folder = cache_dir / "phantoms"
-    with FileLock(cache_dir / "phantoms.lock"):
+def _phantoms(folder: Path, write: Callable[[Path], Path]) -> Path:
+    with FileLock(folder.with_suffix(".lock")):
         # The table is written last, so it marks a complete set.
-        return folder / "labels.csv" if (folder / "labels.csv").exists() else write_phantoms(folder)
+        return folder / "labels.csv" if (folder / "labels.csv").exists() else write(folder)

@@ -26,13 +26,17 @@ def evaluation_cohort(options: EvaluateOptions, run: RunFolder) -> Cohort:
     if not (options.labels or options.target) and any((folder / image).exists() for image in own["image"]):
         if options.subgroups:
             raise InputError("--subgroups needs the table that holds those columns; give --dataset_dir and --labels")
-        return Cohort(folder, own, run.config["target"], list(run.config["notices"]))
+        return Cohort(folder, own, run.question, list(run.config["notices"]), from_run=True)
     if not options.dataset_dir:
         raise InputError(f"the run's images are no longer in {folder}; say where they are with --dataset_dir")
+    if options.target and run.question.classes:
+        raise InputError(f"this run has fixed classes, {run.question.classes}; leave out --target")
     if options.labels and list(map(str, options.labels)) == run.config["labels"]:  # read it as training did
-        options = replace(options, **{name: value or run.config[name] for name, value in options.for_reader().items()})
+        names = [*options.for_reader(), "laterality_column", "view_column", "exam_column"]
+        inherited: dict[str, Any] = {name: getattr(options, name) or run.config.get(name) for name in names}
+        options = replace(options, **inherited)
     cohort = read_cohort(
-        options, folder, options.labels, options.target or run.config["target"], run.config["positive"]
+        options, folder, options.labels, replace(run.question, target=options.target or run.question.target)
     )
     if "split" in cohort.images and cohort.within("test").any() and not cohort.within("test").all():
         cohort.images = cohort.images[cohort.within("test")].reset_index(drop=True)
@@ -44,7 +48,7 @@ def evaluation_cohort(options: EvaluateOptions, run: RunFolder) -> Cohort:
 def leave_out_seen(cohort: Cohort, cache: ImageCache, run: RunFolder) -> pd.Series:
     """Drop from the test split the patients who shaped the model or its threshold; return the mask of what is left."""
     images, own = cohort.images, run.images()
-    if "fingerprint" in images:  # the run's own images
+    if cohort.from_run:
         if changed := int((images["fingerprint"] != cache.fingerprints).sum()):
             cohort.note(f"{changed:,} of the run's images no longer have the pixels that they had in training.")
         return pd.Series(True, index=images.index)
@@ -61,7 +65,7 @@ def leave_out_seen(cohort: Cohort, cache: ImageCache, run: RunFolder) -> pd.Seri
     if count := images.loc[same_id & ~seen, "patient"].nunique():
         cohort.note(f"{count:,} patient ids also occur in training. If they are the same people, take them out.")
     images.loc[seen, "split"] = "left out"
-    check_both_classes(images, ("test",))
+    check_both_classes(cohort.cases, ("test",))
     return ~seen
 
 
@@ -76,7 +80,7 @@ def evaluate_run(
     """Score the cohort, and write its predictions, metrics and report."""
     point = run.operating_point
     output.claim()
-    predictions = with_scores(cohort, score_images(evaluator))
+    predictions = with_scores(cohort.images, score_images(evaluator, cohort.question), cohort.question)
     cohort.images = predictions
     ranks.on_first_rank(
         lambda: write_results(output.path, cohort, predictions, point, run.config, preprocessing, options.subgroups)

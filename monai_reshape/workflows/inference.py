@@ -1,58 +1,74 @@
 """``inference.yaml``: an unlabelled folder in, scores and decisions out."""
 
-from pathlib import Path
-
 import pandas as pd
 from monai.engines import Evaluator
 
-from monai_reshape import ranks, stats
+from monai_reshape import ranks
 from monai_reshape.data import FileBatches
 from monai_reshape.errors import InputError, listing
 from monai_reshape.radiographs import NotAnImageError
-from monai_reshape.tables import list_files, write_table
+from monai_reshape.tables import list_files, load_manifest, write_table
+from monai_reshape.workflows.identities import Identities
+from monai_reshape.workflows.options import InferenceOptions
 from monai_reshape.workflows.output_folder import OutputFolder
-from monai_reshape.workflows.results import describe_positive, score_images, write_json
-from monai_reshape.workflows.run_folder import OPERATING_POINT, RunFolder
+from monai_reshape.workflows.results import score_images, with_scores, write_predictions
+from monai_reshape.workflows.run_folder import RunFolder
 
 
-def files_below(folder: Path) -> list[Path]:
-    """Return every file that may be an image; radiographs often have no extension."""
-    return [folder / name for name in list_files(folder)]
+def images_to_score(options: InferenceOptions) -> pd.DataFrame:
+    """Return the images that ``--labels`` names or else every file, since radiographs often have no extension."""
+    assert options.dataset_dir
+    if options.labels:
+        images = load_manifest(options.dataset_dir, options.labels, [], labelled=False, **options.for_reader())
+        return images.drop(columns="split", errors="ignore")
+    return pd.DataFrame({"image": list_files(options.dataset_dir)})
 
 
 def score_folder(
-    run: RunFolder, output: OutputFolder, folder: Path, batches: FileBatches, evaluator: Evaluator
+    options: InferenceOptions,
+    run: RunFolder,
+    output: OutputFolder,
+    images: pd.DataFrame,
+    batches: FileBatches,
+    evaluator: Evaluator,
 ) -> None:
     """Write ``predictions.csv`` for the readable images. If others failed, list them in ``failures.csv`` and raise."""
-    point = run.operating_point
+    point, question = run.operating_point, run.question
     output.claim()
-    scores = score_images(evaluator)
+    scores = score_images(evaluator, question)
     errors = {position: error for shard in ranks.gather(batches.failures) for position, error in shard.items()}
-    failures = {position: str(error) for position, error in errors.items() if not isinstance(error, NotAnImageError)}
+    # What a table names is meant to be an image.
+    failures = {
+        at: str(error) for at, error in errors.items() if options.labels or not isinstance(error, NotAnImageError)
+    }
     passed_over = len(errors) - len(failures)
-    failures |= {position: f"{batches.files[position]}: no finite score" for position in scores.index[scores.isna()]}
+    failures |= {at: f"{batches.files[at]}: no finite score" for at in scores.index[scores["score"].isna()]}
     scores = scores.dropna()
-    names = pd.Series([file.relative_to(folder).as_posix() for file in batches.files], name="image")
 
     def write() -> None:
+        assert options.dataset_dir
         if scores.empty and not failures:
-            raise InputError(f"there is no image among the {len(names)} files below {folder}; check --dataset_dir")
-        decisions = stats.decide(scores.to_numpy(), point.threshold).astype(int)
-        write_json(output.path / OPERATING_POINT, point.to_dict())
+            raise InputError(f"there is no image among the {len(images)} files below {options.dataset_dir}")
+        causes = pd.Series(failures, dtype=object).sort_index()
         if failures:
-            causes = pd.Series(failures).sort_index()
-            write_table(output.path / "failures.csv", names[causes.index].to_frame().assign(error=causes))
-        table = names[scores.index].to_frame().assign(score=scores, decision=decisions)
-        write_table(output.path / "predictions.csv", table)
-        print(
-            f"Scored {len(scores):,} images; {decisions.sum():,} are positive "
-            f"({describe_positive(run.config['target'], run.config['positive'])}). "
-            f"Passed over {passed_over:,} files that are not images.",
-            point.promise,
-            f"Scores: {output.path / 'predictions.csv'}",
-            sep="\n",
-            flush=True,
-        )
+            write_table(output.path / "failures.csv", images.loc[causes.index, ["image"]].assign(error=causes))
+        if len(scores):
+            rows = images.iloc[scores.index].reset_index(drop=True)
+            if question.unit == "breast":
+                identities = Identities(options.dataset_dir, rows, print)
+                identities.add_patients()
+                identities.add_breasts(options)
+            cases = write_predictions(
+                output.path, with_scores(rows, scores.reset_index(drop=True), question), question, point
+            )
+            print(
+                f"Scored {len(scores):,} images, and passed over {passed_over:,} files that are not images.",
+                f"{cases['decision'].sum():,} of {len(cases):,} {question.unit}s are positive ({question}).",
+                point.promise,
+                f"Scores: {output.path / 'predictions.csv'}",
+                sep="\n",
+                flush=True,
+            )
         if failures:
             raise InputError(
                 f"{len(failures):,} images have no score; {output.path / 'failures.csv'} lists them:\n  "

@@ -10,9 +10,8 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from monai_reshape import ranks
-from monai_reshape.handlers import OutputCollector
 from monai_reshape.losses import AUCReshapingLoss
-from monai_reshape.losses.tasks import binary_scores
+from monai_reshape.metrics import SensitivityAtSpecificity
 from monai_reshape.reports import roc_figure
 
 SAMPLE_INPUTS = 16
@@ -26,13 +25,11 @@ class TrainingMonitor:
     Args:
         log_dir: for TensorBoard.
         evaluator: the validator, whose metrics are logged.
-        specificity: marked on the ROC curve.
+        sensitivity: the validator's metric whose cases and specificity the ROC curve shows.
     """
 
-    def __init__(self, log_dir: str | Path, evaluator: Engine, specificity: float) -> None:
-        self.log_dir, self.evaluator, self.specificity = log_dir, evaluator, specificity
-        self.outputs = OutputCollector()
-        self.outputs.attach(evaluator)
+    def __init__(self, log_dir: str | Path, evaluator: Engine, sensitivity: SensitivityAtSpecificity) -> None:
+        self.log_dir, self.evaluator, self.sensitivity = log_dir, evaluator, sensitivity
         self.writer: Any = None
 
     def attach(self, engine: Engine) -> None:
@@ -66,7 +63,7 @@ class TrainingMonitor:
     def _end_epoch(self, engine: Engine) -> None:
         self.bar.close()
         loss, steps, boosted, positives = torch.stack(ranks.gather(self.totals)).sum(0).tolist()
-        outputs, metrics, step = self.outputs.gathered(), self.evaluator.state.metrics, engine.state.iteration
+        metrics, step = self.evaluator.state.metrics, engine.state.iteration
         if not self.writer:
             return
         scalars = {"train/epoch_loss": loss / steps} | {f"validation/{name}": value for name, value in metrics.items()}
@@ -75,8 +72,9 @@ class TrainingMonitor:
         for tag, value in scalars.items():
             if isinstance(value, float) and math.isfinite(value):
                 self.writer.add_scalar(tag, value, step)
-        scores, labels = binary_scores(outputs["pred"]).numpy(), outputs["label"].numpy()
-        self.writer.add_figure("validation/roc", roc_figure(scores, labels, [self.specificity]), step, close=False)
+        scores, labels = (part[:, 0] for part in self.sensitivity.last_cases)
+        figure = roc_figure(scores, labels, [self.sensitivity.specificity])
+        self.writer.add_figure("validation/roc", figure, step, close=False)
         self.writer.flush()
         shown = ", ".join(
             f"{name} {metrics[name]:.3f}" for name in ("loss", "auc", "partial_auc", "sensitivity") if name in metrics

@@ -1,16 +1,26 @@
 """The options of each config. Their defaults stand in the YAML; their checks stand here."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from monai_reshape.errors import InputError
 from monai_reshape.networks.classifier import check_backbone
 from monai_reshape.workflows import values
 from monai_reshape.workflows.config import check_no_stray_keys, option_value, running_parser, typed_values
+from monai_reshape.workflows.question import Question
 from monai_reshape.workflows.values import choice, flag, optional, path, several, text, whole
 
 MAX_SEED = 2**32 - 1
+VINDR_TABLE = "breast-level_annotations.csv"
+BIRADS = [f"BI-RADS {grade}" for grade in range(1, 6)]
+# The paper's tasks on VinDr-Mammo, as (target, classes).
+VINDR_TASKS = {
+    "density": (["DENSITY A", "DENSITY B"], None),
+    "birads": (BIRADS[3:], None),
+    "five_class_5": (BIRADS[4:], BIRADS),
+    "five_class_4_5": (BIRADS[3:], BIRADS),
+}
 
 
 def option(convert: values.Converter, for_reader: bool = False) -> Any:
@@ -24,6 +34,9 @@ class Options:
     dataset_dir: Path | None = option(optional(path))
     output_dir: Path | None = option(optional(path))
     batch_size: int = option(whole(1, 65536))
+    labels: list[Path] | None = option(optional(several(path, bare_commas=False)))
+    image_column: str | None = option(optional(text), for_reader=True)
+    patient_column: str | None = option(optional(text), for_reader=True)
 
     @classmethod
     def from_config(cls) -> Self:
@@ -38,6 +51,10 @@ class Options:
         if self.dataset_dir and not self.dataset_dir.is_dir():
             raise InputError(f"--dataset_dir {self.dataset_dir} is not a folder")
 
+    def for_reader(self) -> dict[str, Any]:
+        """Return the keyword arguments of `tables.load_manifest`; None for those not given."""
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata["for_reader"]}
+
     def require(self, **meanings: str) -> None:
         for name, meaning in meanings.items():
             if getattr(self, name) is None:
@@ -46,13 +63,10 @@ class Options:
 
 @dataclass(frozen=True)
 class TableOptions(Options):
-    """What configs that read a label table take."""
+    """What configs that read labels take."""
 
-    labels: list[Path] | None = option(optional(several(path, bare_commas=False)))
     target: list[str] | None = option(optional(several(text, bare_commas=False)))
-    image_column: str | None = option(optional(text), for_reader=True)
     label_column: str | None = option(optional(text), for_reader=True)
-    patient_column: str | None = option(optional(text), for_reader=True)
     split_column: str | None = option(optional(text), for_reader=True)
     where: str | None = option(optional(text), for_reader=True)
     uncertain: str | None = option(optional(text), for_reader=True)
@@ -62,15 +76,23 @@ class TableOptions(Options):
     subgroups: list[str] | None = option(optional(several(text)))
     cache_dir: Path = option(path)
 
-    def for_reader(self) -> dict[str, Any]:
-        """Return the keyword arguments of `tables.load_manifest`; None for those not given."""
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata["for_reader"]}
+
+@dataclass(frozen=True)
+class BreastColumns(Options):
+    """What configs that may score by breast take."""
+
+    laterality_column: str | None = option(optional(text))
+    view_column: str | None = option(optional(text))
+    exam_column: str | None = option(optional(text))
 
 
 @dataclass(frozen=True)
 class TrainOptions(TableOptions):
     """The options of ``train.yaml``."""
 
+    unit: ClassVar[str] = "image"  # what gets a decision
+
+    classes: list[str] | None = option(optional(several(text)))
     positive: str = option(choice("present", "absent"))
     validation_fraction: float = option(values.rate)
     calibration_fraction: float = option(values.fraction)
@@ -97,6 +119,19 @@ class TrainOptions(TableOptions):
     select_by: str = option(choice("partial_auc", "auc", "sensitivity", "pr_auc", "loss"))
     amp: bool = option(flag)
 
+    @property
+    def critical_classes(self) -> list[int] | None:
+        return Question(self.target or [], self.positive, self.classes, self.unit).critical_classes
+
+    @property
+    def task_kind(self) -> str:
+        """The ``task`` of the loss and the metrics."""
+        return "multiclass" if self.classes else "binary"
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes) if self.classes else 1
+
     def check(self) -> None:
         super().check()
         self.require(output_dir="the folder for this run")
@@ -104,12 +139,37 @@ class TrainOptions(TableOptions):
             self.require(target="what is positive, as the name of a 0/1 column or a value of the label column")
         elif self.labels or self.target:
             self.require(dataset_dir="the folder that holds the images")
+        if self.classes and not 0 < len(self.critical_classes or ()) == len(self.target or ()) < len(self.classes):
+            raise InputError(f"--target must name some, not all, of --classes {self.classes}; got {self.target}")
+        if self.classes and self.positive == "absent":
+            raise InputError("with --classes, name the positive classes in --target, and leave --positive as present")
         if len(self.boosts) not in (1, len(self.boost_specificities)):
             raise InputError(f"give one value for --boosts, or one for each of {self.boost_specificities}")
 
 
 @dataclass(frozen=True)
-class EvaluateOptions(TableOptions):
+class MammoOptions(TrainOptions, BreastColumns):
+    """The options of a ``train.yaml`` that decides by breast."""
+
+    unit: ClassVar[str] = "breast"
+
+    task: str | None = option(optional(choice(*VINDR_TASKS)))
+
+    @classmethod
+    def from_config(cls) -> Self:
+        options = super().from_config()
+        if options.task is None:
+            return options
+        if options.target or options.classes or not options.dataset_dir:
+            raise InputError("--task sets the target and classes for VinDr-Mammo; give it with --dataset_dir alone")
+        target, classes = VINDR_TASKS[options.task]
+        return replace(
+            options, target=target, classes=classes, labels=options.labels or [options.dataset_dir / VINDR_TABLE]
+        )
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(TableOptions, BreastColumns):
     """The options of ``evaluate.yaml``."""
 
     run_dir: Path | None = option(optional(path))
@@ -123,7 +183,7 @@ class EvaluateOptions(TableOptions):
 
 
 @dataclass(frozen=True)
-class InferenceOptions(Options):
+class InferenceOptions(BreastColumns):
     """The options of ``inference.yaml``."""
 
     run_dir: Path | None = option(optional(path))

@@ -14,9 +14,11 @@ from monai_reshape import reports, stats
 from monai_reshape.errors import InputError, listing
 from monai_reshape.files import write_text
 from monai_reshape.handlers import OutputCollector
-from monai_reshape.losses.tasks import binary_scores
-from monai_reshape.tables import find_column, write_table
+from monai_reshape.reports.classes import evaluate_classes
+from monai_reshape.tables import write_table
+from monai_reshape.workflows.breasts import GROUP_COLUMNS, average_views, class_columns, one_row_each, other_levels
 from monai_reshape.workflows.cohort import Cohort
+from monai_reshape.workflows.question import Question
 from monai_reshape.workflows.run_folder import OPERATING_POINT
 
 PREDICTION_COLUMNS = ["image", "patient", "split", "label", "score", "decision"]
@@ -32,33 +34,41 @@ def versions() -> dict[str, str]:
     return {name: version(name) for name in ("monai_reshape", "monai", "torch", "timm", "pydicom")}
 
 
-def score_images(evaluator: Evaluator) -> pd.Series:
-    """Run `evaluator` on all ranks; return probabilities, indexed by the batches' ``index``."""
+def score_images(evaluator: Evaluator, question: Question) -> pd.DataFrame:
+    """Run `evaluator` on all ranks; return `Question.scores`, indexed by the batches' ``index``."""
     collector = OutputCollector(("index",))
     collector.attach(evaluator)
     evaluator.run()
     if not (outputs := collector.gathered()):
-        return pd.Series(dtype=float)
-    # In float32 the sigmoid would merge the highest scores, where the threshold lies.
-    scores = binary_scores(outputs["pred"].double()).sigmoid()
-    return pd.Series(scores.numpy(), index=outputs["index"].numpy()).sort_index()
+        return pd.DataFrame(columns=["score"], dtype=float)
+    return question.scores(outputs["pred"]).set_index(outputs["index"].numpy()).sort_index()
 
 
-def with_scores(cohort: Cohort, scores: pd.Series) -> pd.DataFrame:
-    """Return the rows of the images that were scored, with ``score``."""
-    rows = cohort.images.iloc[scores.index].assign(score=scores.to_numpy())
+def with_scores(images: pd.DataFrame, scores: pd.DataFrame, question: Question) -> pd.DataFrame:
+    """Return the rows of the images that were scored, with the scores of the unit that each belongs to."""
+    rows = images.iloc[scores.index].assign(**scores)
     if broken := rows.loc[rows["score"].isna(), "image"].tolist():
         raise InputError(f"the network gives no finite score for {listing(broken)}; train it with a lower --lr")
-    return rows
-
-
-def describe_positive(target: list[str], positive: str) -> str:
-    """Say in words what the positive class is."""
-    return " or ".join(target) if positive == "present" else f"absence of {' and '.join(target)}"
+    return average_views(rows) if question.unit == "breast" else rows
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
     write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def write_predictions(
+    folder: Path, rows: pd.DataFrame, question: Question, point: stats.OperatingPoint
+) -> pd.DataFrame:
+    """Write the operating point and the tables of decisions; return the decisions, one row for each unit."""
+    rows = rows.assign(decision=stats.decide(rows["score"].to_numpy(), point.threshold).astype(int))
+    cases = one_row_each(rows, question.unit)
+    columns = [column for column in PREDICTION_COLUMNS if column in rows] + class_columns(rows)
+    write_json(folder / OPERATING_POINT, point.to_dict())
+    if question.unit == "breast":
+        write_table(folder / "breasts.csv", cases[["breast", "exam", "laterality", "views", *columns]])
+        columns += ["image_score", *GROUP_COLUMNS]
+    write_table(folder / "predictions.csv", rows[columns])
+    return cases
 
 
 def write_results(
@@ -71,29 +81,31 @@ def write_results(
     subgroups: list[str] | None,
     **details: Any,
 ) -> None:
-    """Write the operating point, predictions, metrics and report, and print the summary. `details` join the metrics."""
-    predictions = predictions.assign(
-        decision=stats.decide(predictions["score"].to_numpy(), point.threshold).astype(int)
-    )
-    results = reports.evaluate(predictions, point, REPORTED_SPECIFICITIES, seed=config["seed"])
-    positive = describe_positive(cohort.target, config["positive"])
+    """Write the decisions, metrics and report, and print the summary. `details` join the metrics."""
+    question, seed = cohort.question, config["seed"]
+    cases = write_predictions(folder, predictions, question, point)
+    results = reports.evaluate(cases, point, REPORTED_SPECIFICITIES, seed, unit=question.unit)
+    if question.unit == "breast":
+        results["levels"] = other_levels(predictions, point, seed)
+    if question.classes:
+        test = cases[cases["split"] == "test"]
+        shares, truth = test[class_columns(test)].to_numpy(), test["class_index"].to_numpy()
+        results["classes"] = evaluate_classes(shares, truth, test["patient"], question.classes, seed=seed)
     if cohort.table_notes:
         details["label_table"] = "; ".join(cohort.table_notes)
-    write_json(folder / OPERATING_POINT, point.to_dict())
-    write_table(folder / "predictions.csv", predictions[PREDICTION_COLUMNS])
-    write_json(folder / "metrics.json", results | details | {"positive": positive, "notices": cohort.notices})
+    write_json(folder / "metrics.json", results | details | {"positive": str(question), "notices": cohort.notices})
     reports.write_report(
         folder / "report.html",
-        predictions,
+        cases,
         results,
-        title=f"Classifier for {positive}",
-        positive=positive,
+        title=f"Classifier for {question}",
+        positive=str(question),
         splits=cohort.images,
-        subgroups=subgroups and [str(find_column(predictions, (), given=name)) for name in subgroups],
+        subgroups=subgroups,
         load_image=lambda image: np.asarray(preprocessing(cohort.folder / image))[0],
-        settings={name: config[name] for name in REPORTED_SETTINGS.split()} | details,
+        settings={name: config[name] for name in REPORTED_SETTINGS.split() if name in config} | details,
         versions=versions(),
         notices=cohort.notices,
     )
-    lines = ["", f"Positive class: {positive}", reports.summary_text(results), *cohort.notices]
+    lines = ["", f"Positive class: {question}", reports.summary_text(results), *cohort.notices]
     print(*lines, f"Report: {folder / 'report.html'}", sep="\n", flush=True)

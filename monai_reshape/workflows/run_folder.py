@@ -16,7 +16,8 @@ from monai.transforms import Transform
 from monai_reshape.errors import InputError
 from monai_reshape.networks.weights import read_checkpoint
 from monai_reshape.stats import OperatingPoint
-from monai_reshape.tables import parse_binary, read_table
+from monai_reshape.tables import parse_numbers, read_table
+from monai_reshape.workflows.question import Question
 
 FORMAT_VERSION = 1
 CONFIG, MODEL, OPERATING_POINT, SPLITS, IMAGES = (
@@ -58,10 +59,16 @@ class RunFolder:
         """The deployed threshold."""
         return OperatingPoint.from_dict(self._parse(OPERATING_POINT, json.loads), self.path / OPERATING_POINT)
 
+    @property
+    def question(self) -> Question:
+        """What the run decides."""
+        return Question.from_config(self.config)
+
     def images(self) -> pd.DataFrame:
-        """Return every image of the run: ``image``, ``patient``, ``split``, ``label`` and ``fingerprint``."""
+        """Return every image of the run, with its patient, split, labels and pixel ``fingerprint``."""
         details = read_table(self._file(IMAGES))
-        details["label"] = parse_binary(details, "label").astype(int)
+        for column in details.columns.intersection(["label", "class_index"]):
+            details[column] = parse_numbers(details, column).astype(int)
         return read_table(self._file(SPLITS)).merge(details, on="image")
 
     def preprocessing(self) -> Any:

@@ -16,6 +16,7 @@ from monai_reshape.files import write_text
 from monai_reshape.handlers import BestEpochHandler
 from monai_reshape.handlers.resume import save_tensors
 from monai_reshape.tables import write_table
+from monai_reshape.workflows.breasts import GROUP_COLUMNS, one_row_each
 from monai_reshape.workflows.cohort import Cohort
 from monai_reshape.workflows.config import resolved_config
 from monai_reshape.workflows.options import TrainOptions
@@ -40,14 +41,15 @@ MAY_CHANGE = {
 def run_config(options: TrainOptions, cohort: Cohort) -> dict[str, Any]:
     """Return the resolved config, as ``config.yaml`` stores it."""
     header = {"format_version": FORMAT_VERSION, "versions": versions(), "processes": ranks.world_size()}
-    data = {"dataset_dir": str(cohort.folder), "target": cohort.target}
-    facts = {"named_patients": cohort.named_patients, "notices": cohort.notices}
+    data = {"dataset_dir": str(cohort.folder), **asdict(cohort.question)}
+    facts = {"outputs": options.outputs, "named_patients": cohort.named_patients, "notices": cohort.notices}
     return header | resolved_config(asdict(options) | data | facts, left_in_place=MAY_CHANGE)
 
 
 def begin_run(output: OutputFolder, config: dict[str, Any], cohort: Cohort, cache: ImageCache) -> None:
     """Claim the output folder and store what defines the run or, on resuming, check that it is the same run."""
-    images = cohort.images[["image", "patient", "split", "label"]].assign(fingerprint=cache.fingerprints)
+    grouping = [*GROUP_COLUMNS * (cohort.question.unit == "breast"), *["class_index"] * bool(cohort.question.classes)]
+    images = cohort.images[["image", "patient", "split", "label", *grouping]].assign(fingerprint=cache.fingerprints)
     output.claim()
     ranks.on_first_rank(lambda: _store_or_compare(RunFolder(output.path), config, images))
 
@@ -59,7 +61,7 @@ def _store_or_compare(run: RunFolder, config: dict[str, Any], images: pd.DataFra
         write_text(run.path / CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
     if not (run.path / IMAGES).exists():
         write_table(run.path / SPLITS, images[["image", "patient", "split"]])
-        write_table(run.path / IMAGES, images[["image", "label", "fingerprint"]])
+        write_table(run.path / IMAGES, images.drop(columns=["patient", "split"]))
     elif changed := pd.concat([run.images(), images]).drop_duplicates(keep=False)["image"].unique().tolist():
         raise InputError(
             f"cannot resume {run.path}: the pixels, label, patient or split of {listing(changed)} have changed; "
@@ -89,8 +91,8 @@ def finish_run(
 ) -> None:
     """Score the held-out images with the best epoch's weights, set the threshold, and write the results."""
     best.network.load_state_dict(best.weights)
-    predictions = with_scores(cohort, score_images(evaluator))
-    negatives = predictions[(predictions["label"] == 0) & (predictions["split"] != "test")]
+    predictions = with_scores(cohort.images, score_images(evaluator, cohort.question), cohort.question)
+    negatives = one_row_each(predictions, cohort.question.unit).query("label == 0 and split != 'test'")
     calibration = negatives[negatives["split"] == "calibration"]
     point = stats.choose_operating_point(
         calibration["score"], calibration["patient"], negatives["score"], config["specificity"], config["confidence"]

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from ignite.engine import Engine
@@ -68,6 +69,19 @@ def test_one_against_the_rest(probabilities):
     results = run(metrics, shares if probabilities else logits, CLASSES)
     assert results["each"] == pytest.approx(sk.roc_auc_score(CLASSES, shares, multi_class="ovr"))
     assert results["pooled"] == pytest.approx(sk.roc_auc_score(CLASSES > 0, shares[:, 1:].sum(1)))
+
+
+@pytest.mark.parametrize("probabilities", [False, True])
+def test_a_group_is_one_case_with_the_mean_probability(probabilities):
+    groups, logits = np.arange(101) % 60, torch.tensor(np.random.default_rng(2).normal(0, 3, 101))
+    cases = (
+        pd.DataFrame({"share": logits.sigmoid(), "label": LABELS[:, 0]})
+        .groupby(groups)
+        .agg({"share": "mean", "label": "max"})
+    )
+    metric = AUC(probabilities=probabilities)
+    metric.update((logits.sigmoid() if probabilities else logits, LABELS[:, 0], groups))
+    assert metric.compute() == pytest.approx(sk.roc_auc_score(cases["label"], cases["share"]))
 
 
 def test_log_loss():

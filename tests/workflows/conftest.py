@@ -1,22 +1,31 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 from monai.bundle import ConfigWorkflow
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from monai_reshape.data import write_phantoms
 from monai_reshape.errors import InputError
 
-CONFIGS = Path(__file__).parents[2] / "bundles/cxr/configs"
+BUNDLES = Path(__file__).parents[2] / "bundles"
+CONFIGS = BUNDLES / "cxr/configs"
+
+
+def config_files(config):
+    """`train+paper` is two configs of the cxr bundle, and `mammo/train` one of another."""
+    bundle, _, names = config.rpartition("/")
+    return [str(BUNDLES / (bundle or "cxr") / f"configs/{name}.yaml") for name in names.split("+")]
 
 
 def run(config, **options):
     """Run a shipped config in this process; an `InputError` comes out unwrapped."""
-    files = [str(CONFIGS / f"{name}.yaml") for name in config.split("+")]
     options = {key: str(value) if isinstance(value, Path) else value for key, value in options.items()}
-    workflow = ConfigWorkflow(files, **options)
+    workflow = ConfigWorkflow(config_files(config), **options)
     try:
         workflow.initialize()
         workflow.run()
@@ -29,11 +38,23 @@ def run(config, **options):
 def command(config, processes=1, **options):
     launcher = ["-m", "torch.distributed.run", "--standalone", f"--nproc_per_node={processes}"] * (processes > 1)
     words = [word for name, value in options.items() for word in (f"--{name}", str(value))]
-    return [sys.executable, *launcher, "-m", "monai.bundle", "run", f"--config_file={CONFIGS / config}.yaml", *words]
+    return [sys.executable, *launcher, "-m", "monai.bundle", "run", f"--config_file={config_files(config)}", *words]
 
 
 def run_command(config, **options):
     return subprocess.run(command(config, **options), capture_output=True, text=True, timeout=300)
+
+
+def table(folder, name="predictions"):
+    return pd.read_csv(folder / f"{name}.csv")
+
+
+def stored(folder, name):
+    return json.loads((folder / f"{name}.json").read_text())
+
+
+def events(folder):
+    return EventAccumulator(str(folder / "tensorboard"), size_guidance={"images": 0}).Reload()
 
 
 def same_weights(first, second):

@@ -4,29 +4,44 @@ from importlib.metadata import version
 import pytest
 from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
 
+from monai_reshape.cli import main
 from monai_reshape.errors import InputError
 from monai_reshape.workflows import values
-from tests.workflows.conftest import CONFIGS
+from tests.workflows.conftest import BUNDLES, CONFIGS
 
-METADATA = str(CONFIGS / "metadata.json")
+EACH_BUNDLE = pytest.mark.parametrize("configs", sorted(BUNDLES.glob("*/configs")), ids=lambda path: path.parent.name)
 
 
-def test_metadata_has_what_monais_schema_requires(tmp_path):
+@EACH_BUNDLE
+def test_metadata_has_what_monais_schema_requires(configs, tmp_path):
     # MONAI would download its schema, so its required keys are restated here.
     tensor = {"required": ["type", "format", "num_channels", "spatial_shape", "dtype", "value_range"]}
     sides = {"required": ["inputs", "outputs"], "additionalProperties": {"additionalProperties": tensor}}
     required = "schema version monai_version pytorch_version numpy_version required_packages_version task description"
     schema = {"required": [*required.split(), "authors", "copyright"], "properties": {"network_data_format": sides}}
     (tmp_path / "schema.json").write_text(json.dumps(schema))
-    verify_metadata(METADATA, tmp_path / "schema.json")
-    metadata = json.loads((CONFIGS / "metadata.json").read_text())
+    verify_metadata(str(configs / "metadata.json"), tmp_path / "schema.json")
+    metadata = json.loads((configs / "metadata.json").read_text())
     assert metadata["version"] in metadata["changelog"]
     assert metadata["required_packages_version"]["monai_reshape"] == version("monai_reshape")
 
 
 @pytest.mark.parametrize("config", ["train", "inference"])
-def test_the_network_fits_the_metadata(config):
-    verify_net_in_out("network_def", METADATA, str(CONFIGS / f"{config}.yaml"), device="cpu")
+@EACH_BUNDLE
+def test_the_network_fits_the_metadata(configs, config):
+    verify_net_in_out("network_def", str(configs / "metadata.json"), str(configs / f"{config}.yaml"), device="cpu")
+
+
+@pytest.mark.parametrize("config", ["evaluate.yaml", "inference.yaml"])
+def test_what_the_run_folder_drives_is_the_same_for_chests_and_breasts(config):
+    assert (BUNDLES / "mammo/configs" / config).read_text() == (CONFIGS / config).read_text()
+
+
+def test_the_command_copies_a_bundle_and_overwrites_nothing(tmp_path):
+    assert main(["bundle", "cxr", str(tmp_path / "mine")]) == 0
+    assert (tmp_path / "mine/configs/train.yaml").read_text() == (CONFIGS / "train.yaml").read_text()
+    assert main(["bundle", "mammo", str(tmp_path / "mine")]) == 1
+    assert (tmp_path / "mine/configs/train.yaml").read_text() == (CONFIGS / "train.yaml").read_text()
 
 
 @pytest.mark.parametrize(("config", "kind"), [("train", "train"), ("evaluate", "infer"), ("inference", "infer")])

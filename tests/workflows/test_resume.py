@@ -10,8 +10,7 @@ from ignite.engine import Events
 
 from monai_reshape.errors import InputError
 from monai_reshape.networks import RadiographClassifier
-from tests.workflows.conftest import run, run_command, same_weights
-from tests.workflows.test_train import events, table
+from tests.workflows.conftest import events, run, run_command, same_weights, table
 
 SHAKY = {"epochs": 4, "weighted_sampling": True, "network_def#_target_": f"{__name__}.dropping_network"}
 

@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import numpy as np
@@ -8,23 +7,10 @@ import pytest
 import torch
 import yaml
 from sklearn.metrics import roc_auc_score
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from monai_reshape.errors import InputError
 from monai_reshape.workflows import OutputFolder, RunFolder
-from tests.workflows.conftest import run, run_command, same_weights
-
-
-def table(folder, name="predictions"):
-    return pd.read_csv(folder / f"{name}.csv")
-
-
-def stored(folder, name):
-    return json.loads((folder / f"{name}.json").read_text())
-
-
-def events(folder):
-    return EventAccumulator(str(folder / "tensorboard"), size_guidance={"images": 0}).Reload()
+from tests.workflows.conftest import events, run, run_command, same_weights, stored, table
 
 
 def test_the_tables_agree_with_the_data_and_the_metrics(trained, quick):

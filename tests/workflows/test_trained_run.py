@@ -7,8 +7,7 @@ import yaml
 
 from monai_reshape.data import write_phantoms
 from monai_reshape.errors import InputError
-from tests.workflows.conftest import run, run_command
-from tests.workflows.test_train import stored, table
+from tests.workflows.conftest import run, run_command, stored, table
 
 
 @pytest.fixture

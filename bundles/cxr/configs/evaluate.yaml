@@ -13,6 +13,9 @@ empty: null
 conflict: null
 missing: null
 subgroups: null
+laterality_column: null
+view_column: null
+exam_column: null
 output_dir: $@run_dir and f"{@run_dir}/evaluation"
 cache_dir: ~/.cache/monai_reshape
 batch_size: 32

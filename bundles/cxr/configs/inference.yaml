@@ -2,6 +2,13 @@
 run_dir: null
 dataset_dir: null
 output_dir: null
+# A table that lists the images to score, or that gives the patient and laterality of mammograms without a header.
+labels: null
+image_column: null
+patient_column: null
+laterality_column: null
+view_column: null
+exam_column: null
 batch_size: 32
 trust_run: false
 device: auto
@@ -15,12 +22,13 @@ options: $workflows.InferenceOptions.from_config()
 local_device: $workflows.local_device(@device)
 output: $workflows.OutputFolder(@options.output_dir)
 trained: $@options.run_dir and workflows.RunFolder(@options.run_dir, @options.trust_run)
+images: $workflows.images_to_score(@options)
 
 # Only MONAI's verify commands get here without a run.
 network_def: $@trained.network() if @trained else networks.RadiographClassifier()
 dataset:
   _target_: monai_reshape.data.FileBatches
-  files: $workflows.files_below(@options.dataset_dir)
+  files: $list(map(@options.dataset_dir.joinpath, @images["image"]))
   preprocessing: $@trained.preprocessing()
   batch_size: $@options.batch_size
 inferer:
@@ -38,6 +46,6 @@ initialize:
   - $@options.check()
   - $workflows.start(@local_device)
 run:
-  - $workflows.score_folder(@trained, @output, @options.dataset_dir, @dataset, @evaluator)
+  - $workflows.score_folder(@options, @trained, @output, @images, @dataset, @evaluator)
 finalize:
   - $workflows.stop()

@@ -6,6 +6,7 @@ dataset_dir: null
 labels: null
 target: null
 positive: present
+classes: null
 image_column: null
 label_column: null
 patient_column: null
@@ -79,6 +80,7 @@ network_def:
   _target_: monai_reshape.networks.RadiographClassifier
   backbone: $@options.backbone
   image_size: $@options.image_size
+  outputs: $@options.outputs
   frozen: $@options.frozen
 
 network: $networks.load_pretrained(@network_def, @options.weights).to(@local_device)
@@ -101,6 +103,8 @@ loss_function:
   _target_: monai_reshape.losses.AUCReshapingLoss
   specificities: $@options.boost_specificities
   boosts: $@options.boosts if @options.loss == "auc_reshaping" else 0
+  task: $@options.task_kind
+  critical_classes: $@options.critical_classes
   class_weights: "@loss_weights"
 optimizer:
   _target_: torch.optim.AdamW
@@ -145,7 +149,7 @@ train:
     - _target_: monai_reshape.workflows.TrainingMonitor
       log_dir: $@output.path / "tensorboard"
       evaluator: "@validate#evaluator"
-      specificity: $@options.specificity
+      sensitivity: "@validate#metrics#sensitivity"
     - _target_: monai.handlers.LrScheduleHandler
       lr_scheduler: "@lr_scheduler"
       epoch_level: false
@@ -192,17 +196,27 @@ validate:
     sensitivity:
       _target_: monai_reshape.metrics.SensitivityAtSpecificity
       specificity: $@options.specificity
+      task: $@options.task_kind
+      critical_classes: $@options.critical_classes
     auc:
       _target_: monai_reshape.metrics.AUC
+      task: $@options.task_kind
+      critical_classes: $@options.critical_classes
     partial_auc:
       _target_: monai_reshape.metrics.PartialAUC
       min_specificity: $min(0.8, @options.specificity)
       standardized: true
+      task: $@options.task_kind
+      critical_classes: $@options.critical_classes
     pr_auc:
       _target_: monai_reshape.metrics.PRAUC
+      task: $@options.task_kind
+      critical_classes: $@options.critical_classes
     loss:
       _target_: monai_reshape.metrics.LogLoss
-      class_weights: "@loss_weights"
+      class_weights: $None if @options.classes else @loss_weights
+      task: $@options.task_kind
+      critical_classes: $@options.critical_classes
   key_metric: "${@options.select_by: @validate#metrics[@options.select_by]}"
   handlers:
     - _target_: monai_reshape.handlers.SharedBuffersHandler

@@ -1,0 +1,106 @@
+"""Which images belong together: by patient, and for mammograms by exam and breast."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+from tqdm import tqdm
+
+from monai_reshape import ranks
+from monai_reshape.errors import InputError, listing
+from monai_reshape.radiographs import Header, read_header
+from monai_reshape.tables import find_column
+from monai_reshape.tables.cells import fold
+from monai_reshape.workflows.options import BreastColumns
+
+SIDE_COLUMNS = ("laterality", "image_laterality", "side", "left or right breast")
+VIEW_COLUMNS = ("view", "view_position", "image view")
+EXAM_COLUMNS = ("exam", "exam_id", "study", "study_id", "study_instance_uid")
+SIDES = {"l": "L", "left": "L", "r": "R", "right": "R", "": ""}
+
+
+class Identities:
+    """Adds the grouping columns to `images`, from its own columns or else the files' headers.
+
+    A header's id, or even its hash, would identify a patient, so groups are numbered in order of their first image.
+
+    Args:
+        folder: where the images are.
+        images: one row each, with ``image``. It is changed in place.
+        note: takes what the user must know.
+    """
+
+    def __init__(self, folder: Path, images: pd.DataFrame, note: Callable[[str], None]) -> None:
+        self.folder, self.images, self.note = folder, images, note
+
+    @cached_property
+    def headers(self) -> pd.Series:
+        names = tqdm(self.images["image"], "Headers", leave=False, disable=None if ranks.rank() == 0 else True)
+        return pd.Series([_header(self.folder / name) for name in names], index=self.images.index, dtype=object)
+
+    def add_patients(self) -> None:
+        """Add ``patient``, unless the table gave it."""
+        if "patient" in self.images:
+            return
+        ids = self.headers.map(lambda header: header.patient_id)
+        if unknown := int(ids.isna().sum()):
+            self.note(
+                f"{unknown:,} of {len(ids):,} images have no patient id in a table or a header, so each counts as a "
+                "patient. If a patient has several, give a table with a patient column, or the results mislead."
+            )
+        self.images["patient"] = self._first_images(ids).rank(method="dense").astype(int).map("patient-{:06d}".format)
+
+    def add_breasts(self, options: BreastColumns) -> None:
+        """Add ``laterality``, ``view``, ``exam`` and ``breast``."""
+        images = self.images
+        sides = self._column(SIDE_COLUMNS, options.laterality_column, "laterality_column")
+        if sides is not None and (wrong := sorted(set(sides[~sides.map(fold).isin(SIDES)]))):
+            raise InputError(f"the column {sides.name!r} must hold L or R (or left, right), but has {listing(wrong)}")
+        sides = self._filled(sides, "ImageLaterality", "Laterality").map(lambda side: SIDES.get(fold(side), ""))
+        views = self._filled(self._column(VIEW_COLUMNS, options.view_column, "view_column"), "ViewPosition")
+        exams = self._first_images(images["patient"] + "\0" + self._studies(options.exam_column))
+        images["laterality"], images["view"] = sides, views.str.upper()
+        images["exam"] = (
+            images["patient"] + "/" + exams.groupby(images["patient"]).rank(method="dense").astype(int).astype(str)
+        )
+        unknown = sides == ""
+        alone = "image-" + (images[unknown].groupby("exam").cumcount() + 1).astype(str)
+        images["breast"] = images["exam"] + "/" + sides.mask(unknown, alone)
+        if unknown.any():
+            self.note(
+                f"{unknown.sum():,} of {len(images):,} images have no laterality in a table or a header, so each counts "
+                "as a breast. If a breast has several views, give a table with a laterality column."
+            )
+
+    def _studies(self, given: str | None) -> pd.Series:
+        if (stated := self._column(EXAM_COLUMNS, given, "exam_column")) is not None:
+            return stated
+        studies = self.headers.map(lambda header: header.study_id or "")
+        known = studies[studies != ""]
+        if not known.duplicated().any() and self.images.loc[known.index, "patient"].duplicated().any():
+            self.note("No two images share a study in their headers, so all images of a patient count as one exam.")
+            return pd.Series("", index=studies.index)
+        return studies
+
+    def _column(self, names: tuple[str, ...], given: str | None, option: str) -> pd.Series | None:
+        column = find_column(self.images, names, given, f"--{option}", required=False)
+        return self.images[column] if column else None
+
+    def _filled(self, stated: pd.Series | None, *tags: str) -> pd.Series:
+        """The table's values, and where it has none the first of `tags` that the header has."""
+        if stated is not None and (stated != "").all():
+            return stated
+        found = self.headers.map(lambda header: next((header.tags[tag] for tag in tags if tag in header.tags), ""))
+        return found if stated is None else stated.mask(stated == "", found)
+
+    def _first_images(self, ids: pd.Series) -> pd.Series:
+        names = self.images["image"]
+        return names.groupby(ids).transform("min").fillna(names)
+
+
+def _header(file: Path) -> Header:
+    try:
+        return read_header(file)
+    except InputError:
+        return Header()  # reading the pixels reports it, together with every other bad file
