@@ -21,7 +21,7 @@ def class_columns(rows: pd.DataFrame) -> list[str]:
 
 
 def one_row_each(rows: pd.DataFrame, unit: str) -> pd.DataFrame:
-    """Reduce images to breasts or exams. Each has the highest score and label of its images, and the first one's name."""
+    """Reduce images to breasts or exams. Each has its images' highest score and label, and the first one's name."""
     if unit == "image":
         return rows
     groups = rows.sort_values("image").groupby(unit)

@@ -69,8 +69,8 @@ class Identities:
         images["breast"] = images["exam"] + "/" + sides.mask(unknown, alone)
         if unknown.any():
             self.note(
-                f"{unknown.sum():,} of {len(images):,} images have no laterality in a table or a header, so each counts "
-                "as a breast. If a breast has several views, give a table with a laterality column."
+                f"{unknown.sum():,} of {len(images):,} images have no laterality in a table or a header, so each "
+                "counts as a breast. If a breast has several views, give a table with a laterality column."
             )
 
     def _studies(self, given: str | None) -> pd.Series:
