@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
-import torch
 
 from monai_reshape.errors import InputError, listing
 from monai_reshape.metrics.gathered import GatheredMetric, prediction_and_label
+from monai_reshape.metrics.images import as_array, one_channel, split_batch
 from monai_reshape.stats import detection
 from monai_reshape.stats.detection.curves import check_false_positive_rates
 from monai_reshape.stats.detection.matching import Regions, Repeats, check_rules
@@ -49,6 +49,7 @@ class FROC(GatheredMetric):
         output_transform: See `GatheredMetric`.
 
     Example:
+        >>> import torch
         >>> heat_maps = torch.zeros(2, 1, 8, 8)
         >>> heat_maps[0, 0, 2, 2], heat_maps[0, 0, 6, 6] = 0.9, 0.8
         >>> metric = FROC(rates=[0.5])
@@ -95,10 +96,7 @@ class FROC(GatheredMetric):
         super().__init__(output_transform)
 
     def record(self, y_pred: Any, y: Any) -> list[detection.MatchedMarks]:
-        predictions, targets = _images(y_pred), _images(y)
-        if len(predictions) != len(targets):
-            raise InputError(f"got predictions for {len(predictions)} images but targets for {len(targets)}")
-        matched = [self._match(*image) for image in zip(predictions, targets, strict=True)]
+        matched = [self._match(*image) for image in zip(*split_batch(y_pred, y), strict=True)]
         return [detection.MatchedMarks.concatenate(matched)] if matched else []
 
     def measure(self, records: list[Any]) -> dict[str, float]:
@@ -126,7 +124,7 @@ class FROC(GatheredMetric):
 
     def _marks(self, prediction: Any, target: Mapping[str, Any]) -> detection.Marks:
         if not isinstance(prediction, Mapping):
-            heat_map = self._channel(_array(prediction), "heat map")
+            heat_map = one_channel(as_array(prediction), self.channel, "heat map")
             shape = np.shape(target["mask"])[1:] if "mask" in target else _get(target, "image_shape")
             shape = self.image_shape if shape is None else shape
             if shape is None and (rows := _rows(target)[0]).size and (rows[:, : heat_map.ndim] >= heat_map.shape).any():
@@ -151,7 +149,9 @@ class FROC(GatheredMetric):
         if min_overlap is not None:
             raise InputError("min_overlap needs targets that are boxes")
         if "mask" in target:
-            return detection.Masks([0], [self._channel(_array(target["mask"]), "mask")], self.labelled, radius or 0)
+            return detection.Masks(
+                [0], [one_channel(as_array(target["mask"]), self.channel, "mask")], self.labelled, radius or 0
+            )
         (rows, real), radii = _rows(target), _get(target, "radii")
         if radius is not None:
             return detection.Spheres(np.zeros(len(rows), int), rows, radius)
@@ -159,41 +159,15 @@ class FROC(GatheredMetric):
             raise InputError("points need 'radii', one for each; lesions can take the metric's radius instead")
         return detection.Spheres(np.zeros(len(rows), int), rows, radii[real])
 
-    def _channel(self, image: np.ndarray, what: str) -> np.ndarray:
-        if image.ndim < 3:
-            raise InputError(f"a {what} must be (channels, rows, columns), in a batch of those; got {image.shape}")
-        if len(image) == 1:
-            return image[0]
-        if self.channel is None or not 0 <= self.channel < len(image):
-            raise InputError(f"a {what} has {len(image)} channels; say which shows the lesions with channel=")
-        return image[self.channel]
-
-
-def _array(values: Any) -> np.ndarray:
-    if not isinstance(values, torch.Tensor):
-        return np.asarray(values)
-    values = values.detach().as_subclass(torch.Tensor).cpu()
-    return (values.float() if values.dtype == torch.bfloat16 else values).numpy()
-
 
 def _get(item: Mapping[str, Any], *names: str) -> np.ndarray | None:
-    return next((_array(item[name]) for name in names if name in item), None)
-
-
-def _images(batch: Any) -> list[Any]:
-    """Split a batch into its images."""
-    if not isinstance(batch, Mapping):
-        return list(batch if isinstance(batch, list | tuple) else _array(batch))
-    columns = {key: _images(values) for key, values in batch.items()}
-    if len({len(values) for values in columns.values()}) != 1:
-        raise InputError(f"each of {listing(list(batch))} must have one entry for each image of the batch")
-    return [dict(zip(columns, image, strict=True)) for image in zip(*columns.values(), strict=True)]
+    return next((as_array(item[name]) for name in names if name in item), None)
 
 
 def _as_target(target: Any) -> Mapping[str, Any]:
     if isinstance(target, Mapping):
         return target
-    array = _array(target)
+    array = as_array(target)
     return {"boxes" if not array.size or (array.ndim == 2 and array.shape[1] in (4, 6)) else "mask": array}
 
 

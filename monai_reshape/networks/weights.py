@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from monai.utils import ensure_tuple
@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from monai_reshape.errors import InputError, listing
-from monai_reshape.networks.classifier import RadiographClassifier, create_backbone
+from monai_reshape.networks.backbone import BackboneNetwork, create_backbone
 
 # ResNet-50 checkpoints by Meta, under CC BY-NC 4.0.
 SELF_SUPERVISED = {
@@ -20,6 +20,8 @@ SELF_SUPERVISED = {
 # MoCo stores the backbone twice; this is the copy that was trained, in v2 and v3.
 TRAINED_COPIES = ("encoder_q.", "base_encoder.")
 FILE_SUFFIXES = {".pt", ".pth", ".tar", ".ckpt", ".bin", ".safetensors"}
+
+Network = TypeVar("Network", bound=BackboneNetwork)
 
 
 def read_checkpoint(path: str | Path) -> Any:
@@ -37,11 +39,12 @@ def read_checkpoint(path: str | Path) -> Any:
         ) from error
 
 
-def load_pretrained(network: RadiographClassifier, weights: str | Path) -> RadiographClassifier:
+def load_pretrained(network: Network, weights: str | Path) -> Network:
     """Fill the backbone of `network`, and return `network`. The head stays as it is.
 
     Args:
-        network: the classifier.
+        network: a `RadiographClassifier` or a `LocalizingClassifier`. From a file of its own class, the first also
+            takes the input normalisation, and the second the global network.
         weights: ``random`` (change nothing), ``imagenet`` (timm's default weights for the architecture), ``swav``,
             ``moco``, a hub name such as ``timm/resnet50.a1_in1k``, or a file. A file may nest the backbone under any
             keys and prefixes, but its tensors must be named as timm names them, which for ResNet and DenseNet is also
@@ -59,14 +62,23 @@ def load_pretrained(network: RadiographClassifier, weights: str | Path) -> Radio
     own = network.backbone.state_dict()
     _check_fit(network, own, found, weights)
     network.backbone.load_state_dict({key: found.get(key, tensor) for key, tensor in own.items()})
-    if prefix.endswith("backbone."):  # one of our own networks, which brings its input normalisation
-        for name in ("mean", "std"):
-            buffer = network.get_buffer(name)
-            buffer.copy_(tensors.get(prefix.removesuffix("backbone.") + name, buffer))
+    if prefix.endswith("backbone."):  # one of our own networks
+        _fill_other_parts(network, tensors, prefix.removesuffix("backbone."), weights)
     return network
 
 
-def _fetch(network: RadiographClassifier, weights: str) -> Any:
+def _fill_other_parts(network: BackboneNetwork, tensors: dict[str, Tensor], prefix: str, source: str) -> None:
+    parts = tuple(prefix + part for part in network.pretrained_parts)
+    found = {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(parts)}
+    own = {key: tensor.shape for key, tensor in network.state_dict().items() if (prefix + key).startswith(parts)}
+    if found and {key: tensor.shape for key, tensor in found.items()} != own:
+        raise InputError(
+            f"{source} has another shape of {listing(network.pretrained_parts)}; use the options it was trained with"
+        )
+    network.load_state_dict(found, strict=False)
+
+
+def _fetch(network: BackboneNetwork, weights: str) -> Any:
     if weights not in ("imagenet", *SELF_SUPERVISED) and (
         Path(weights).exists() or Path(weights).suffix in FILE_SUFFIXES
     ):
@@ -96,7 +108,7 @@ def _needed(state: Mapping[str, Tensor]) -> list[str]:
     return [key for key in state if not key.endswith("num_batches_tracked")]  # a counter that older files lack
 
 
-def _find_prefix(network: RadiographClassifier, tensors: dict[str, Tensor], source: str) -> str:
+def _find_prefix(network: BackboneNetwork, tensors: dict[str, Tensor], source: str) -> str:
     needed = _needed(network.backbone.state_dict())
     prefixes = [key.removesuffix(needed[0]) for key in tensors if key.endswith(needed[0])]
     matches = {prefix: sum(prefix + key in tensors for key in needed) for prefix in prefixes}
@@ -112,7 +124,7 @@ def _find_prefix(network: RadiographClassifier, tensors: dict[str, Tensor], sour
     return best[0]
 
 
-def _check_fit(network: RadiographClassifier, own: dict[str, Tensor], found: dict[str, Tensor], source: str) -> None:
+def _check_fit(network: BackboneNetwork, own: dict[str, Tensor], found: dict[str, Tensor], source: str) -> None:
     # A ResNet-34 has every tensor of a ResNet-18, so surplus tensors inside the backbone's stages matter too.
     stages = {key.split(".")[0] for key in own}
     heads = tuple(f"{name}." for name in ensure_tuple(network.backbone.pretrained_cfg.get("classifier")))

@@ -8,6 +8,7 @@ from monai_reshape.stats.detection.curves import (
     luna16_score,
     sensitivity_at_false_positives,
 )
+from monai_reshape.stats.detection.dice import DICE_THRESHOLDS, Overlap, dice_overlap, mean_overlap
 from monai_reshape.stats.detection.intervals import FrocIntervals, bootstrap_froc
 from monai_reshape.stats.detection.masks import Masks
 from monai_reshape.stats.detection.matched import MatchedMarks
@@ -17,6 +18,7 @@ from monai_reshape.stats.detection.peaks import Peaks, heat_map_peaks
 from monai_reshape.stats.detection.regions import Boxes, Marks, Spheres
 
 __all__ = [
+    "DICE_THRESHOLDS",
     "FIGURES_OF_MERIT",
     "LUNA16_RATES",
     "Boxes",
@@ -26,13 +28,16 @@ __all__ = [
     "Marks",
     "Masks",
     "MatchedMarks",
+    "Overlap",
     "Peaks",
     "Spheres",
     "bootstrap_froc",
     "detection_curve",
+    "dice_overlap",
     "figure_of_merit",
     "heat_map_peaks",
     "luna16_score",
     "match_marks",
+    "mean_overlap",
     "sensitivity_at_false_positives",
 ]

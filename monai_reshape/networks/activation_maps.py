@@ -1,0 +1,111 @@
+"""Class activation maps (Zhou et al., CVPR 2016), drawn where their cells really look."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from monai_reshape.errors import InputError
+
+FINER = 8  # the maps are sampled this much finer than the features, to place the cells to a few pixels
+
+
+class Saliency(NamedTuple):
+    """Scores, and where they come from.
+
+    Attributes:
+        logits: (N, classes).
+        maps: (N, classes, rows, columns) log-odds. Each covers its whole image, at a lower resolution.
+    """
+
+    logits: Tensor
+    maps: Tensor
+
+
+@torch.no_grad()
+def class_activation_maps(backbone: Any, head: nn.Module, images: Tensor) -> Saliency:
+    """Return ``head(backbone(images))`` for a timm backbone, and each cell's share in it.
+
+    Where all that follows the pooling is linear, a cell's value is the logit of that cell's features. Otherwise, as in
+    ConvNeXt and MobileNet, it is the tangent at the pooled features. Either way the cells' mean is the logit.
+    """
+    with _strided_layers(backbone) as layers:
+        features = backbone.forward_features(images)
+    channels_last = getattr(backbone, "output_fmt", None) == "NHWC"
+
+    def classify(grid: Tensor) -> Tensor:
+        return head(backbone.forward_head(grid.movedim(1, -1) if channels_last else grid))
+
+    features = features.movedim(-1, 1) if channels_last else features
+    if features.ndim != 4 or not _only_averages(backbone, features, channels_last):
+        raise InputError(
+            f"{backbone.pretrained_cfg['architecture']} has no class activation maps, since it does not average a grid "
+            "of features; choose a --backbone that does, such as resnet50, densenet121 or convnext_tiny"
+        )
+    pooled = features.mean((2, 3), keepdim=True)
+    logits = classify(pooled)
+    slopes = torch.func.jacrev(lambda grid: classify(grid).sum(0))(pooled)[..., 0, 0]
+    cells = logits[..., None, None] + torch.einsum("knc,nchw->nkhw", slopes, features - pooled)
+    return Saliency(logits, _place(cells.float(), np.array(images.shape[2:]), layers))
+
+
+def _only_averages(backbone: Any, features: Tensor, channels_last: bool) -> bool:
+    """Whether the backbone's own head gives the same for a random grid as for its mean."""
+    probe = torch.rand(1, *features.shape[1:], generator=torch.Generator().manual_seed(0)).to(features)
+    grids = (probe, probe.mean((2, 3), keepdim=True))
+    try:
+        whole, mean = (backbone.forward_head(grid.movedim(1, -1) if channels_last else grid) for grid in grids)
+    except RuntimeError:  # a head of one fixed size
+        return False
+    return bool((whole - mean).norm() <= 0.01 * whole.norm())
+
+
+Layers = dict[tuple[int, ...], tuple[np.ndarray, np.ndarray]]
+
+
+@contextmanager
+def _strided_layers(backbone: nn.Module) -> Iterator[Layers]:
+    """Note, for the first layer that shrinks each resolution, its stride and the centre of its first window."""
+    layers: Layers = {}
+
+    def note(layer: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        before, after = np.array(inputs[0].shape[2:]), np.array(output.shape[2:])
+        stride, kernel = np.broadcast_to(layer.stride, 2), np.array(layer.kernel_size)
+        # TensorFlow's kind of padding is worked out at each call, and the layer states none.
+        padding = layer.padding if np.any(layer.padding) else ((after - 1) * stride + kernel - before).clip(0) // 2
+        layers.setdefault(tuple(before), (stride, kernel / 2 - padding))
+
+    hooks = [
+        layer.register_forward_hook(note)
+        for layer in backbone.modules()
+        if isinstance(layer, nn.Conv2d | nn.MaxPool2d | nn.AvgPool2d) and np.max(layer.stride) > 1
+    ]
+    try:
+        yield layers
+    finally:
+        for hook in hooks:
+            hook.remove()
+
+
+def _place(cells: Tensor, image_shape: np.ndarray, layers: Layers) -> Tensor:
+    """Resample the cells onto an even grid over the image.
+
+    A ResNet's first cell is centred on the image's first pixel, not on the middle of the first 32. Stretching its map
+    over the image, as is usual, draws everything 16 pixels too low and too far right.
+    """
+    step, first = np.ones(2), np.full(2, 0.5)
+    for stride, centre in layers.values():
+        first, step = first + step * (centre - 0.5), step * stride
+    shape = np.array(cells.shape[2:])
+    if (abs(image_shape / step - shape) > 3).any():  # it also shrinks in some other way, such as by merging patches
+        step = image_shape / shape
+        first = step / 2
+    scale = image_shape / (step * shape)
+    shift = scale - 1 + (1 - 2 * first / step) / shape
+    matrix = cells.new_tensor([[scale[1], 0, shift[1]], [0, scale[0], shift[0]]]).expand(len(cells), 2, 3)
+    grid = F.affine_grid(matrix, [*cells.shape[:2], *(shape * FINER).tolist()], align_corners=False)
+    return F.grid_sample(cells, grid, padding_mode="border", align_corners=False)
