@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydicom.uid import DigitalMammographyXRayImageStorageForPresentation, generate_uid
 
-from monai_reshape.data.phantoms import write_dicom
+from monai_reshape.data.phantoms import BITS, write_dicom
 from monai_reshape.tables import write_table
 
 SHAPE = (256, 192)
@@ -58,6 +58,8 @@ def write_mammogram_phantoms(folder: str | Path, patients: int = 240, seed: int 
                 StudyInstanceUID=generate_uid(entropy_srcs=[f"exam {patient}"]),
                 ImageLaterality=side,
                 ViewPosition=view,
+                WindowCenter=2 ** (BITS - 1),
+                WindowWidth=2**BITS,
             )
             labels.append((name, findings[side], density))
             if lesion:

@@ -58,7 +58,7 @@ def _chest(random: np.random.Generator, opacity: bool) -> np.ndarray:
     return np.clip(gaussian_filter(image, 1.2) + random.normal(0, 0.015, SHAPE), 0, 1)
 
 
-def write_dicom(path: Path, image: np.ndarray, inverted: bool, **header: str) -> None:
+def write_dicom(path: Path, image: np.ndarray, inverted: bool, **header: object) -> None:
     """Write levels in [0, 1] as a phantom's file. `header` gives elements by keyword, among them ``SOPClassUID``."""
     dataset = Dataset()
     dataset.update({"ImageComments": "Synthetic phantom", **header})

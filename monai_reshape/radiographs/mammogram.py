@@ -10,7 +10,7 @@ import numpy as np
 from monai_reshape.radiographs import histogram
 from monai_reshape.radiographs.breast import SMALL_SIDE, Breast, find_breast
 from monai_reshape.radiographs.options import ReadOptions
-from monai_reshape.radiographs.reading import Radiograph, _display_levels, _naming, _read_stored
+from monai_reshape.radiographs.reading import Radiograph, read_levels
 from monai_reshape.radiographs.resample import resize
 from monai_reshape.radiographs.stored import Samples
 
@@ -20,13 +20,13 @@ OVERSAMPLING = 2
 
 @dataclass(frozen=True)
 class Mammogram(Radiograph):
-    """A `Radiograph` cut to the breast, whose pixel (row, column) lies at ``scale * (row, column) + offset`` in the file.
-
-    The scale of the columns is negative if the image was mirrored.
-    """
+    """A `Radiograph` cut to the breast. The scale of its columns is negative if it was mirrored."""
 
     scale: np.ndarray
     offset: np.ndarray
+
+    def placement(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.scale, self.offset
 
 
 def read_mammogram(
@@ -38,29 +38,34 @@ def read_mammogram(
 ) -> Mammogram:
     """Read a file as `read_radiograph` does, and keep only the breast: chest wall at the left, on a black background.
 
-    The crop is scaled to fit `size` with its aspect ratio kept; ``None`` gives it at the file's resolution. Equalisation
-    and the dynamic window count only the breast's pixels. Safe to call from several threads.
+    The crop is scaled to fit `size` with its aspect ratio kept, and padded with black; ``None`` gives it at the file's
+    resolution. Equalisation and the dynamic window count only the breast. Safe to call from several threads.
     """
     checked = ReadOptions(size, equalize, dynamic_window, **options)
-    with _naming(path):
-        image = _read_stored(Path(path), checked)
-        levels = _display_levels(image, replace(checked, equalize=False, dynamic_window=False))
+    image, levels = read_levels(path, replace(checked, equalize=False, dynamic_window=False))
     samples = image.samples
-    grid = _sample(samples.codes, OVERSAMPLING * SMALL_SIDE)
-    breast = find_breast(_shrink(cv2.LUT(grid, samples.table(levels))))
+    grid = _sample(samples.codes)
+    breast = find_breast(_small_copy(cv2.LUT(grid, samples.table(levels))))
     levels = _breast_levels(histogram.stretch(levels, breast.air, 1), replace(samples, codes=grid), breast, checked)
-    pixels, scale, offset = cut_out(samples.codes, breast, checked.shape, samples.table(levels))
-    np.minimum(pixels, 1, out=pixels)  # weights add up to 1 only within rounding
+    pixels, scale, offset = _cut_out(samples.codes, breast, checked.shape, samples.table(levels))
     return Mammogram(pixels, image.shape, image.spacing, image.tags, scale * samples.step, offset * samples.step)
 
 
-def cut_out(
+def crop_breast(pixels: np.ndarray, shape: tuple[int, int] | None = None) -> Mammogram:
+    """Cut rows x columns float32 `pixels` in [0, 1] as `read_mammogram` cuts a file."""
+    breast = find_breast(_small_copy(_sample(pixels)))
+    cut, scale, offset = _cut_out(histogram.stretch(pixels, breast.air, 1), breast, shape)
+    return Mammogram(cut, pixels.shape, None, {}, scale, offset)
+
+
+def _cut_out(
     image: np.ndarray, breast: Breast, shape: tuple[int, int] | None, table: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Fit the breast of `image`, or of ``table[image]``, into `shape`; return it with a `Mammogram`'s scale and offset."""
+    """Fit the breast of `image`, or of ``table[image]``, into `shape`; return it with its scale and offset."""
     cell = np.divide(image.shape, breast.mask.shape)
     left, top, width, height = cv2.boundingRect(breast.mask.view(np.uint8))
-    start, stop = np.rint(np.array([[top, left], [top + height, left + width]]) * cell).astype(int)
+    start, stop = np.floor(cell * (top, left)).astype(int), np.ceil(cell * (top + height, left + width)).astype(int)
+    stop = np.minimum(stop, image.shape)
     crop = image[start[0] : stop[0], start[1] : stop[1]]
     shape = shape or crop.shape
     rows, columns = _fit(crop.shape, min(np.divide(shape, crop.shape)))
@@ -68,11 +73,15 @@ def cut_out(
         content = resize(crop, (rows, columns), table)
     else:
         content = crop.astype(np.float32) if table is None else cv2.LUT(crop, table)
-    # Enlarging the mask linearly makes its edge a ramp, not a staircase.
-    content *= cv2.resize(breast.mask[top : top + height, left : left + width].astype(np.float32), (columns, rows))
     above = (shape[0] - rows) // 2
     pixels = np.zeros(shape, np.float32)
-    pixels[above : above + rows, :columns] = content[:, ::-1] if breast.faces_left else content
+    placed = pixels[above : above + rows, :columns]
+    # Enlarging the mask linearly makes its edge a ramp, not a staircase.
+    cv2.resize(breast.mask[top : top + height, left : left + width].astype(np.float32), (columns, rows), placed)
+    placed *= content
+    np.minimum(placed, 1, out=placed)  # weights add up to 1 only within rounding
+    if breast.faces_left:
+        cv2.flip(placed, 1, placed)
     scale = np.divide(crop.shape, (rows, columns)) * (1, -1 if breast.faces_left else 1)
     corner = np.array([start[0] - above * scale[0], stop[1] if breast.faces_left else start[1]])
     return pixels, scale, corner + (scale - 1) / 2
@@ -82,14 +91,14 @@ def _fit(shape: tuple[int, ...], zoom: float) -> tuple[int, int]:
     return max(round(shape[0] * zoom), 1), max(round(shape[1] * zoom), 1)
 
 
-def _sample(image: np.ndarray, side: int) -> np.ndarray:
-    """An even grid of pixels, at most `side` along each axis. The others are not even read from the file."""
-    shape = _fit(image.shape, min(side / max(image.shape), 1))
+def _sample(image: np.ndarray) -> np.ndarray:
+    """An even grid of pixels, which costs the same however large the image is."""
+    shape = _fit(image.shape, min(OVERSAMPLING * SMALL_SIDE / max(image.shape), 1))
     return cv2.resize(image, shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
 
-def _shrink(image: np.ndarray) -> np.ndarray:
-    shape = _fit(image.shape, min(SMALL_SIDE / max(image.shape), 1))
+def _small_copy(image: np.ndarray) -> np.ndarray:
+    shape = _fit(image.shape, SMALL_SIDE / max(image.shape))
     return cv2.resize(image, shape[::-1], interpolation=cv2.INTER_AREA)
 
 

@@ -39,6 +39,11 @@ class Radiograph:
     spacing: tuple[float, float] | None
     tags: dict[str, str]
 
+    def placement(self) -> tuple[np.ndarray, np.ndarray]:
+        """Two pairs, such that pixel (row, column) lies at ``scale * (row, column) + offset`` in the file."""
+        scale = np.divide(self.original_shape, self.pixels.shape)
+        return scale, (scale - 1) / 2
+
 
 def read_radiograph(
     path: str | Path,
@@ -64,9 +69,8 @@ def read_radiograph(
         InputError: The file is missing, damaged, truncated, multi-frame, FOR PROCESSING or too large.
     """
     checked = ReadOptions(size, equalize, dynamic_window, **options)
-    with _naming(path):
-        image = _read_stored(Path(path), checked)
-        table = image.samples.table(_display_levels(image, checked))
+    image, levels = read_levels(path, checked)
+    table = image.samples.table(levels)
     codes, shape = image.samples.codes, checked.shape or image.shape
     if shape == image.shape:
         pixels = cv2.LUT(codes, table)
@@ -74,6 +78,13 @@ def read_radiograph(
         pixels = resize(codes, shape, table, image.shape, image.samples.step)
         np.minimum(pixels, 1, out=pixels)  # weights add up to 1 only within rounding
     return Radiograph(pixels, image.shape, image.spacing, image.tags)
+
+
+def read_levels(path: str | Path, options: ReadOptions) -> tuple[StoredImage, np.ndarray]:
+    """Decode a file, and return it with the grey level in [0, 1] of each pattern of its samples."""
+    with _naming(path):
+        image = _read_stored(Path(path), options)
+        return image, _display_levels(image, options)
 
 
 def read_header(path: str | Path) -> Header:

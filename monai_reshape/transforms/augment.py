@@ -7,6 +7,10 @@ from monai.transforms import RandomizableTransform
 
 from monai_reshape.errors import InputError
 
+EQUALIZE_LEVELS = 4096
+ERASED_AREAS = (0.02, 0.1)
+MAX_ERASED_ASPECT = 3
+
 
 class RandAugmentBatch(RandomizableTransform):
     """Flips, warps and scales the intensity of each image of a batch (N, C, rows, columns) in [0, 1], independently.
@@ -19,16 +23,28 @@ class RandAugmentBatch(RandomizableTransform):
         degrees: rotation about the centre.
         zoom: the field of view is multiplied by 1 plus this.
         shift: along each axis, as a share of the image's side.
+        equalize: the probability of histogram equalisation. Black stays black and does not count, so that the
+            background of a mammogram leaves the whole range to the breast.
+        erase: the probability that a rectangle, of 2 to 10% of the area and with sides up to 3 to 1, is made black.
     """
 
     def __init__(
-        self, flip: float = 0.5, intensity: float = 0.1, degrees: float = 0.0, zoom: float = 0.0, shift: float = 0.0
+        self,
+        flip: float = 0.5,
+        intensity: float = 0.1,
+        degrees: float = 0.0,
+        zoom: float = 0.0,
+        shift: float = 0.0,
+        equalize: float = 0.0,
+        erase: float = 0.0,
     ) -> None:
         super().__init__()
-        for name, amount in {"flip": flip, "intensity": intensity, "zoom": zoom, "shift": shift}.items():
+        shares = {"flip": flip, "intensity": intensity, "zoom": zoom, "shift": shift}
+        for name, amount in (shares | {"equalize": equalize, "erase": erase}).items():
             if not 0 <= amount <= 1:
                 raise InputError(f"{name} must lie from 0 to 1, got {amount}")
         self.flip, self.intensity, self.degrees, self.zoom, self.shift = flip, intensity, degrees, zoom, shift
+        self.equalize, self.erase = equalize, erase
 
     def __call__(self, images: torch.Tensor) -> torch.Tensor:
         if images.ndim != 4:
@@ -41,10 +57,28 @@ class RandAugmentBatch(RandomizableTransform):
             images = torch.stack(
                 [image.flip(-1) if flip else image for image, flip in zip(images, flipped, strict=True)]
             )
+        if self.equalize and len(chosen := self._choose(self.equalize, images)):
+            images[chosen] = _equalized(images[chosen])
+        if self.erase and len(chosen := self._choose(self.erase, images)):
+            images[chosen] = self._erased(images[chosen])
         return images.mul_(images.new_tensor(gains).view(-1, 1, 1, 1)).clamp_(0, 1)
 
     def _draw(self, amount: float, count: int) -> np.ndarray:
         return self.R.uniform(-amount, amount, count)
+
+    def _choose(self, probability: float, images: torch.Tensor) -> torch.Tensor:
+        return torch.as_tensor(np.flatnonzero(self.R.random(len(images)) < probability), device=images.device)
+
+    def _erased(self, images: torch.Tensor) -> torch.Tensor:
+        count, _, *shape = images.shape
+        area = self.R.uniform(*ERASED_AREAS, count) * np.prod(shape)
+        aspect = MAX_ERASED_ASPECT ** self._draw(1, count)
+        covered = []
+        for side, length in zip(shape, np.sqrt([area * aspect, area / aspect]), strict=True):
+            length = np.rint(length).clip(1, side).astype(int)
+            position = np.arange(side) - self.R.randint(side - length + 1)[:, None]
+            covered.append(torch.as_tensor((position >= 0) & (position < length[:, None]), device=images.device))
+        return images.masked_fill_(covered[0][:, None, :, None] & covered[1][:, None, None, :], 0)
 
     def _warp(self, images: torch.Tensor, flipped: np.ndarray) -> torch.Tensor:
         count, _, rows, columns = images.shape
@@ -57,3 +91,12 @@ class RandAugmentBatch(RandomizableTransform):
         ]
         grid = F.affine_grid(images.new_tensor(np.moveaxis(matrices, -1, 0)), list(images.shape), align_corners=False)
         return F.grid_sample(images, grid, align_corners=False)
+
+
+def _equalized(images: torch.Tensor) -> torch.Tensor:
+    """Map each level to the share of its image's pixels, black ones aside, that are no brighter."""
+    bins = images.flatten(1).float().mul(EQUALIZE_LEVELS - 1).round_().clamp_(0, EQUALIZE_LEVELS - 1).long()
+    counts = bins.new_zeros(len(bins), EQUALIZE_LEVELS).scatter_add_(1, bins, bins.new_ones(1).expand_as(bins))
+    counts[:, 0] = 0
+    below = counts.cumsum(1)
+    return (below / below[:, -1:].clamp(min=1)).to(images.dtype).gather(1, bins).view(images.shape)

@@ -1,4 +1,4 @@
-"""Mapping points, boxes, masks and saliency between a loaded radiograph and the pixels of its file."""
+"""Mapping points, boxes, circles, masks and saliency between a loaded radiograph and the pixels of its file."""
 
 from dataclasses import dataclass
 
@@ -77,6 +77,12 @@ class Geometry:
         """Map (..., 4) boxes (left, top, right, bottom) to the upright boxes around them. They are not clipped."""
         corners = self.points(_coordinates(boxes, 4)[..., [[0, 1], [2, 1], [0, 3], [2, 3]]])
         return np.concatenate([corners.min(axis=-2), corners.max(axis=-2)], axis=-1)
+
+    def circles(self, circles: ArrayLike) -> np.ndarray:
+        """Map (..., 3) circles (x, y, radius). Where the axes are scaled unequally, the circle keeps the right area."""
+        circles = _coordinates(circles, 3)
+        zoom = np.sqrt(abs(np.linalg.det(self.matrix[:2, :2])))
+        return np.concatenate([self.points(circles[..., :2]), zoom * circles[..., 2:]], axis=-1)
 
     def mask(self, mask: ArrayLike) -> np.ndarray:
         """Map (..., rows, columns) labels of the source's size by nearest neighbour; 0 outside the source."""

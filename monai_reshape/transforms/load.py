@@ -32,9 +32,11 @@ class LoadRadiograph(ReadOptions, Transform):
         (256, 256)
     """
 
+    _read = staticmethod(read_radiograph)
+
     def __call__(self, path: PathLike) -> torch.Tensor:
         """Return a `MetaTensor`, or a plain tensor if MONAI's tracking of metadata is switched off."""
-        radiograph = read_radiograph(Path(path), **asdict(self))
+        radiograph = self._read(Path(path), **asdict(self))
         pixels = torch.from_numpy(radiograph.pixels[None])
         if not get_track_meta():
             return pixels
@@ -45,12 +47,14 @@ class LoadRadiograph(ReadOptions, Transform):
 class LoadRadiographd(MapTransform):
     """Replace the path under each of `keys` with its radiograph. The other arguments are those of `LoadRadiograph`."""
 
+    _loader_class = LoadRadiograph
+
     def __init__(self, keys: KeysCollection, *args: Any, allow_missing_keys: bool = False, **options: Any) -> None:
         super().__init__(keys, allow_missing_keys)
-        self.loader = LoadRadiograph(*args, **options)
+        self.loader = self._loader_class(*args, **options)
 
     def __repr__(self) -> str:
-        return f"LoadRadiographd(keys={self.keys}, loader={self.loader})"
+        return f"{type(self).__name__}(keys={self.keys}, loader={self.loader})"
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         loaded = dict(data)
@@ -85,18 +89,24 @@ class RadiographReader(ImageReader):
         return radiograph.pixels, _meta(radiograph, paths[0]) | {MetaKeys.ORIGINAL_CHANNEL_DIM: math.nan}
 
 
+def placement_matrix(radiograph: Radiograph) -> np.ndarray:
+    """The 4 x 4 matrix from a radiograph's (row, column) to those of its original."""
+    scale, offset = radiograph.placement()
+    matrix = np.diag([*scale, 1, 1])
+    matrix[:2, 3] = offset
+    return matrix
+
+
 def _meta(radiograph: Radiograph, path: PathLike) -> dict[str, Any]:
     """Affines take (row, column) to millimetres from the first original pixel, or to pixels if spacing is unknown."""
     spacing = np.array(radiograph.spacing or (1.0, 1.0))
-    scale = np.divide(radiograph.original_shape, radiograph.pixels.shape)
-    affine = np.diag([*spacing * scale, 1, 1])
-    affine[:2, 3] = spacing * (scale - 1) / 2
+    original = np.diag([*spacing, 1, 1])
     return {
         ImageMetaKey.FILENAME_OR_OBJ: str(path),
         MetaKeys.SPATIAL_SHAPE: np.array(radiograph.original_shape),
         MetaKeys.ORIGINAL_CHANNEL_DIM: 0,
-        MetaKeys.AFFINE: affine,
-        MetaKeys.ORIGINAL_AFFINE: np.diag([*spacing, 1, 1]),
+        MetaKeys.AFFINE: original @ placement_matrix(radiograph),
+        MetaKeys.ORIGINAL_AFFINE: original,
         MetaKeys.SPACE: SpaceKeys.RAS,  # what MetaTensor would fill in; a projection has no such space
         "original_spacing": np.array(radiograph.spacing or (math.nan, math.nan)),
         **{keyword: radiograph.tags.get(keyword, "") for keyword in ALLOWED_TAGS},

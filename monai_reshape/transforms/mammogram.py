@@ -1,49 +1,63 @@
-"""Loading a mammogram as a MetaTensor of the breast alone."""
+"""Mammograms as MetaTensors of the breast alone."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any
-
-import numpy as np
 import torch
-from monai.config import KeysCollection, PathLike
-from monai.data import MetaTensor, get_track_meta
-from monai.transforms import MapTransform, Transform
-from monai.utils import MetaKeys
+from monai.data import MetaTensor
+from monai.transforms import Transform
 
-from monai_reshape.radiographs import ReadOptions
-from monai_reshape.radiographs.mammogram import read_mammogram
-from monai_reshape.transforms.load import _meta
+from monai_reshape.errors import InputError
+from monai_reshape.radiographs import ReadOptions, crop_breast, read_mammogram
+from monai_reshape.transforms.load import LoadRadiograph, LoadRadiographd, placement_matrix
 
 
-class LoadMammogram(ReadOptions, Transform):
-    """Load a mammogram as `LoadRadiograph` does, but cut to the breast, with the chest wall at the left."""
+class LoadMammogram(LoadRadiograph):
+    """Load a mammogram as `LoadRadiograph` does, with the same arguments and metadata, and keep only the breast.
 
-    def __call__(self, path: PathLike) -> torch.Tensor:
-        mammogram = read_mammogram(Path(path), **asdict(self))
-        pixels = torch.from_numpy(mammogram.pixels[None])
-        if not get_track_meta():
-            return pixels
-        meta = _meta(mammogram, path)
-        del meta[MetaKeys.AFFINE]
-        placement = np.diag([*mammogram.scale, 1, 1])
-        placement[:2, 3] = mammogram.offset
-        return MetaTensor(pixels, affine=meta[MetaKeys.ORIGINAL_AFFINE] @ placement, meta=meta)
+    Labels, stickers and film edges are removed, the background is black, and the chest wall is at the left. The crop is
+    scaled to fit `size` with its aspect ratio kept, and padded with black; without a size it keeps the file's
+    resolution. Equalisation and the dynamic window count only the breast. `Geometry` follows all of this.
+
+    Example:
+        >>> LoadMammogram(size=[2944, 1920]).size
+        (2944, 1920)
+    """
+
+    _read = staticmethod(read_mammogram)
 
 
-class LoadMammogramd(MapTransform):
+class LoadMammogramd(LoadRadiographd):
     """Replace the path under each of `keys` with its mammogram. The other arguments are those of `LoadMammogram`."""
 
-    def __init__(self, keys: KeysCollection, *args: Any, allow_missing_keys: bool = False, **options: Any) -> None:
-        super().__init__(keys, allow_missing_keys)
-        self.loader = LoadMammogram(*args, **options)
+    _loader_class = LoadMammogram
+
+
+class CropBreast(Transform):
+    """Cut a loaded (1, rows, columns) image in [0, 1], tissue bright, as `LoadMammogram` cuts a file.
+
+    A `MetaTensor` keeps its metadata and gets the affine that `Geometry` needs.
+
+    Args:
+        size: Rows and columns of the result, or one number for a square. ``None`` keeps the resolution.
+    """
+
+    def __init__(self, size: int | tuple[int, int] | None = None) -> None:
+        self.size = ReadOptions(size).shape
 
     def __repr__(self) -> str:
-        return f"LoadMammogramd(keys={self.keys}, loader={self.loader})"
+        return f"CropBreast(size={self.size})"
 
-    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        loaded = dict(data)
-        for key in self.key_iterator(loaded):
-            loaded[key] = self.loader(loaded[key])
-        return loaded
+    def __call__(self, image: torch.Tensor) -> torch.Tensor:
+        if image.ndim != 3 or len(image) != 1:
+            raise InputError(f"CropBreast takes one grey image (1, rows, columns), got {tuple(image.shape)}")
+        if getattr(image, "pending_operations", None):
+            raise InputError("the image has lazy operations pending; apply them first")
+        pixels = image[0].detach().float().cpu().contiguous().numpy()
+        if not (pixels.min() >= 0 and pixels.max() <= 1):
+            raise InputError(f"CropBreast takes values in [0, 1], got {pixels.min():g} to {pixels.max():g}; scale them")
+        mammogram = crop_breast(pixels, self.size)
+        cut = torch.from_numpy(mammogram.pixels[None]).to(image.device)
+        if not isinstance(image, MetaTensor):
+            return cut
+        result = MetaTensor(cut).copy_meta_from(image)
+        axes = [0, 1, 2, 3] if len(image.affine) == 4 else [0, 1, 3]
+        result.affine = image.affine @ image.affine.new_tensor(placement_matrix(mammogram)[axes][:, axes])
+        return result
