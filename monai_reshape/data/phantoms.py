@@ -61,7 +61,8 @@ def _chest(random: np.random.Generator, opacity: bool) -> np.ndarray:
 def write_dicom(path: Path, image: np.ndarray, inverted: bool, **header: object) -> None:
     """Write levels in [0, 1] as a phantom's file. `header` gives elements by keyword, among them ``SOPClassUID``."""
     dataset = Dataset()
-    dataset.update({"ImageComments": "Synthetic phantom", **header})
+    for keyword, value in {"ImageComments": "Synthetic phantom", **header}.items():
+        setattr(dataset, keyword, value)
     levels = np.rint((1 - image if inverted else image) * (2**BITS - 1)).astype(np.uint16)
     dataset.set_pixel_data(levels, "MONOCHROME1" if inverted else "MONOCHROME2", BITS)
     dataset.SOPInstanceUID = generate_uid(entropy_srcs=[path.name])

@@ -118,7 +118,7 @@ def _body(tissue: np.ndarray) -> np.ndarray:
 
 def _fill(tissue: np.ndarray) -> np.ndarray:
     """Add the dark places that tissue or a skin line encloses: fat can be shown as black as air."""
-    count, parts = cv2.connectedComponents((~tissue).view(np.uint8), connectivity=4)
+    count, parts = masks.label(~tissue, connectivity=4)
     rim = np.concatenate([parts[0], parts[-1], parts[:, 0], parts[:, -1]])
     is_air = np.bincount(rim, minlength=count) > 2 * STICKER_RADIUS
     is_air &= np.bincount(parts[[0, -1]].ravel(), minlength=count) > 0

@@ -69,16 +69,15 @@ def _cut_out(
     crop = image[start[0] : stop[0], start[1] : stop[1]]
     shape = shape or crop.shape
     rows, columns = _fit(crop.shape, min(np.divide(shape, crop.shape)))
-    if (rows, columns) != crop.shape:
-        content = resize(crop, (rows, columns), table)
-    else:
-        content = crop.astype(np.float32) if table is None else cv2.LUT(crop, table)
     above = (shape[0] - rows) // 2
     pixels = np.zeros(shape, np.float32)
     placed = pixels[above : above + rows, :columns]
+    if placed.shape != crop.shape:
+        resize(crop, (rows, columns), table, out=placed)
+    else:
+        placed[:] = crop if table is None else cv2.LUT(crop, table)
     # Enlarging the mask linearly makes its edge a ramp, not a staircase.
-    cv2.resize(breast.mask[top : top + height, left : left + width].astype(np.float32), (columns, rows), placed)
-    placed *= content
+    placed *= cv2.resize(breast.mask[top : top + height, left : left + width].astype(np.float32), (columns, rows))
     np.minimum(placed, 1, out=placed)  # weights add up to 1 only within rounding
     if breast.faces_left:
         cv2.flip(placed, 1, placed)

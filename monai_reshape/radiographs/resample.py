@@ -12,6 +12,8 @@ import numpy as np
 WORK_SIZE = 250_000
 # From this scale on, neighbouring output rows share too few inputs to gain from one product.
 ROW_BY_ROW_SCALE = 4
+# Output rows that are finished together, so that the half-resized pixels are still in the cache.
+BLOCK_ROWS = 256
 
 
 class Band(NamedTuple):
@@ -56,6 +58,7 @@ def resize(
     table: np.ndarray | None = None,
     original_shape: tuple[int, int] | None = None,
     step: int = 1,
+    out: np.ndarray | None = None,
 ) -> np.ndarray:
     """Resize `image`, or ``table[image]``, to `shape`: by area when shrinking, linearly when enlarging.
 
@@ -65,24 +68,36 @@ def resize(
         table: A float32 level for each of the 256 or 65,536 codes.
         original_shape: With `step`, describes an image that holds every `step`-th pixel of a larger one.
         step: See `original_shape`.
+        out: Where to put the result.
     """
     rows, columns = image.shape
     original_rows, original_columns = original_shape or image.shape
     count = 1 if rows >= ROW_BY_ROW_SCALE * shape[0] else _band_size(rows / shape[0], columns)
     bands = _bands(rows, shape[0], original_rows, step, count)
+    per_block = max(1, BLOCK_ROWS // count)
+    shortened = np.empty((min(per_block * count, shape[0]), columns), np.float32)
+    count = _band_size(columns / shape[1], len(shortened))
+    column_bands = _bands(columns, shape[1], original_columns, step, count)
+    result = np.empty(shape, np.float32) if out is None else out
+    for first in range(0, len(bands), per_block):
+        block = result[bands[first].outputs.start :][: len(shortened)]
+        _shorten(image, table, bands[first : first + per_block], shortened)
+        for outputs, start, stop, weights in column_bands:
+            np.matmul(shortened[: len(block), start:stop], weights.T, out=block[:, outputs])
+    return result
+
+
+def _shorten(image: np.ndarray, table: np.ndarray | None, bands: list[Band], out: np.ndarray) -> None:
+    """Put the output rows of `bands`, still at the image's width, at the top of `out`."""
     span = bands[0].stop - bands[0].start
-    per_strip = max(1, WORK_SIZE // (span * columns))
-    buffer, shortened = np.empty((per_strip * span, columns), np.float32), np.empty((shape[0], columns), np.float32)
+    per_strip = max(1, WORK_SIZE // (span * image.shape[1]))
+    buffer, row = np.empty((per_strip * span, image.shape[1]), np.float32), 0
     for first in range(0, len(bands), per_strip):
         group = bands[first : first + per_strip]
         top = group[0].start
         strip = image[top : group[-1].stop]
         if table is not None:
             strip = cv2.LUT(strip, table, buffer[: len(strip)])
-        for outputs, start, stop, weights in group:
-            np.matmul(weights, strip[start - top : stop - top], out=shortened[outputs])
-    result = np.empty(shape, np.float32)
-    count = _band_size(columns / shape[1], shape[0])
-    for outputs, start, stop, weights in _bands(columns, shape[1], original_columns, step, count):
-        np.matmul(shortened[:, start:stop], weights.T, out=result[:, outputs])
-    return result
+        for _, start, stop, weights in group:
+            np.matmul(weights, strip[start - top : stop - top], out=out[row : row + len(weights)])
+            row += len(weights)

@@ -89,7 +89,9 @@ class RandAugmentBatch(RandomizableTransform):
             [mirror * cos, -sin * rows / columns, 2 * self._draw(self.shift, count)],
             [mirror * sin * columns / rows, cos, 2 * self._draw(self.shift, count)],
         ]
-        grid = F.affine_grid(images.new_tensor(np.moveaxis(matrices, -1, 0)), list(images.shape), align_corners=False)
+        grid = F.affine_grid(
+            images.new_tensor(np.transpose(matrices, (2, 0, 1))), list(images.shape), align_corners=False
+        )
         return F.grid_sample(images, grid, align_corners=False)
 
 
