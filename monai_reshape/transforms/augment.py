@@ -1,5 +1,6 @@
 """Augmentation of whole batches, on whichever device holds them."""
 
+import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -84,15 +85,34 @@ class RandAugmentBatch(RandomizableTransform):
         count, _, rows, columns = images.shape
         angle, scale = np.radians(self._draw(self.degrees, count)), 1 + self._draw(self.zoom, count)
         cos, sin, mirror = scale * np.cos(angle), scale * np.sin(angle), np.where(flipped, -1, 1)
-        # Both axes of the grid run from -1 to 1, so a rotation must allow for the aspect ratio.
-        matrices = [
-            [mirror * cos, -sin * rows / columns, 2 * self._draw(self.shift, count)],
-            [mirror * sin * columns / rows, cos, 2 * self._draw(self.shift, count)],
-        ]
-        grid = F.affine_grid(
-            images.new_tensor(np.transpose(matrices, (2, 0, 1))), list(images.shape), align_corners=False
+        across, down = (side * self._draw(self.shift, count) for side in (columns, rows))
+        # From (x, y, 1) in the result to (x, y) in the source, both in pixels from the centre.
+        matrices = np.transpose([[mirror * cos, -sin, across], [mirror * sin, cos, down]], (2, 0, 1))
+        quicker_in_opencv = images.is_cpu and images.dtype == torch.float32 and not images.requires_grad
+        return (warp_with_opencv if quicker_in_opencv else warp_with_torch)(images, matrices)
+
+
+def warp_with_torch(images: torch.Tensor, matrices: np.ndarray) -> torch.Tensor:
+    """Resample each image through its centred 2 x 3 matrix, on any device."""
+    rows, columns = images.shape[-2:]
+    to_grid = images.new_tensor(matrices * [[2 / columns], [2 / rows]])[..., None, None]
+    x, y = (torch.arange(side, device=images.device) - (side - 1) / 2 for side in (columns, rows))
+    grid = to_grid[:, :, 0] * x + (to_grid[:, :, 1] * y[:, None] + to_grid[:, :, 2])
+    return F.grid_sample(images, grid.permute(0, 2, 3, 1).to(images.dtype), align_corners=False)
+
+
+def warp_with_opencv(images: torch.Tensor, matrices: np.ndarray) -> torch.Tensor:
+    """The same for float32 on a CPU, where it takes a third of the time."""
+    size = (images.shape[-1], images.shape[-2])
+    centre, matrices = (np.array(size) - 1) / 2, matrices.copy()
+    matrices[:, :, 2] += centre - matrices[:, :, :2] @ centre
+    warped = torch.empty_like(images, memory_format=torch.contiguous_format)
+    sources, results = images.numpy(), warped.numpy()
+    for plane in np.ndindex(images.shape[:2]):
+        cv2.warpAffine(
+            sources[plane], matrices[plane[0]], size, results[plane], cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         )
-        return F.grid_sample(images, grid, align_corners=False)
+    return warped
 
 
 def _equalized(images: torch.Tensor) -> torch.Tensor:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from monai_reshape.transforms.augment import RandAugmentBatch
+from monai_reshape.transforms.augment import RandAugmentBatch, warp_with_opencv, warp_with_torch
 
 IMAGES = torch.rand(200, 1, 6, 8, generator=torch.Generator().manual_seed(0)) / 2 + 0.1
 
@@ -64,3 +64,11 @@ def test_equalising_and_erasing_touch_their_share_and_draw_only_when_on(option):
     assert off.R.random() == np.random.RandomState(0).random(2 * len(IMAGES) + 1)[-1]
     with pytest.raises(ValueError, match=option):
         RandAugmentBatch(**{option: 10})
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])
+def test_the_two_ways_to_warp_agree(device):
+    images = torch.rand(8, 2, 30, 41, generator=torch.Generator().manual_seed(0))
+    matrices = np.eye(2, 3) + np.random.default_rng(0).normal(0, [0.2, 0.2, 3], (8, 2, 3))
+    expected = warp_with_torch(images.to(device), matrices).cpu()
+    torch.testing.assert_close(warp_with_opencv(images, matrices), expected, atol=1e-4, rtol=0)
