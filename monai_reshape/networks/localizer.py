@@ -15,6 +15,7 @@ from monai_reshape.networks.global_network import GlobalNetwork
 from monai_reshape.networks.patches import retrieve_patches, top_share_logit
 
 ATTENTION_WIDTH = 128
+INITIAL_LOG_ODDS = -4.0  # the published maps start at one half everywhere, and take long to clear
 MIN_DEVIATION = 1e-5
 MIN_PATCH_SIZE = 32
 
@@ -75,6 +76,7 @@ class LocalizingClassifier(BackboneNetwork):
     """
 
     pretrained_parts = ("global_network",)
+    localizes = True  # so the bundles show its maps unasked
 
     def __init__(
         self,
@@ -98,7 +100,8 @@ class LocalizingClassifier(BackboneNetwork):
         self.patch_size, self.patches, self.top_share = patch_size, patches, top_share
         self.global_network = GlobalNetwork(cell_size)
         global_width, local_width = self.global_network.width, self.backbone.head_hidden_size
-        self.map_head = nn.Linear(global_width, classes, bias=False)
+        self.map_head = nn.Linear(global_width, classes)
+        nn.init.constant_(self.map_head.bias, INITIAL_LOG_ODDS)
         self.attention = GatedAttention(local_width)
         self.local_head = nn.Linear(local_width, classes, bias=False)
         self.head = nn.Linear(global_width + local_width, classes)

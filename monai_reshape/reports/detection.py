@@ -95,7 +95,7 @@ def evaluate_detection(
         return table[renumbered[at] >= 0], renumbered[at][renumbered[at] >= 0]
 
     truth, lesion_cases = kept(truth, places[1])
-    regions, rule = _regions(truth, lesion_cases, radius, min_overlap)
+    regions, rule = regions_of(truth, lesion_cases, radius, min_overlap)
     outlines = np.column_stack([lesion_cases, truth.points if truth.boxes is None else truth.boxes])
     if (again := pd.DataFrame(outlines).duplicated().to_numpy()).any():
         raise InputError(f"{rows_of(truth.table, again)}: the same lesion is in an earlier row; keep one")
@@ -103,7 +103,7 @@ def evaluate_detection(
     if ignored is not None:
         others = read_positions(ignored)
         own_size = others.boxes is not None or others.radii() is not None
-        set_aside, _ = _regions(*kept(others, case_numbers(others, names)), None if own_size else radius, None, True)
+        set_aside, _ = regions_of(*kept(others, case_numbers(others, names)), None if own_size else radius, None, True)
     found, mark_cases = kept(found, places[0])
     scores = parse_numbers(found.table, str(find_column(found.table, SCORE)))
     matched = detection.match_marks(
@@ -136,8 +136,12 @@ def _places(table: Positions, names: list[str], what: str, notes: list[str]) -> 
     return places
 
 
-def _regions(
-    table: Positions, cases: NDArray, radius: float | None, min_overlap: float | None, ignored: bool = False
+def regions_of(
+    table: Positions,
+    cases: NDArray,
+    radius: float | None = None,
+    min_overlap: float | None = None,
+    ignored: bool = False,
 ) -> tuple[detection.Spheres | detection.Boxes, str]:
     """The outlines of a table's rows, and in words what hits one."""
     if radius is not None:

@@ -14,8 +14,9 @@ from monai_reshape.errors import InputError, did_you_mean, listing
 from monai_reshape.tables import find_column, parse_numbers, read_table
 from monai_reshape.tables.cells import fold
 from monai_reshape.tables.columns import rows_of, source_of
+from monai_reshape.tables.layouts import recognise
 
-IMAGE = ("image", "image_id", "image_index", "case", "case_id", "seriesuid", "file", "filename", "path")
+IMAGE = ("image", "image_id", "image_index", "case", "case_id", "seriesuid", "file", "filename", "path", "refnum")
 FINDING = ("finding", "finding_label", "class", "class_name")
 SCORE = ("score", "probability", "confidence", "rating")
 # For each way to state a position, the usual headers of each axis. The bracketed ones are NIH's.
@@ -23,6 +24,7 @@ LOW = [(f"{axis}min", f"{axis}1") for axis in "xyz"]
 HIGH = [(f"{axis}max", f"{axis}2") for axis in "xyz"]
 POINT = [(axis, f"coord{axis}", f"bbox [{axis}") for axis in "xyz"]
 SIZE = [("width", "w"), ("height", "h", "h]"), ("depth", "d")]
+MIAS_HEIGHT = 1024  # that set counts y from the bottom
 _SUFFIX = re.compile(r"\.(png|jpe?g|tiff?|bmp|pgm|dcm|dicom|mhd|nii|nii\.gz)$", re.IGNORECASE)
 
 
@@ -35,9 +37,9 @@ class Positions:
     points: NDArray[np.float64]
     boxes: NDArray[np.float64] | None
 
-    def __getitem__(self, rows: NDArray[np.bool_]) -> "Positions":
+    def __getitem__(self, rows: NDArray) -> "Positions":
         boxes = None if self.boxes is None else self.boxes[rows]
-        return Positions(self.table[rows], self.images[rows], self.points[rows], boxes)
+        return Positions(self.table.iloc[rows], self.images[rows], self.points[rows], boxes)
 
     def radii(self) -> NDArray[np.float64] | None:
         """The table's radii or half its diameters, if it has either."""
@@ -69,7 +71,11 @@ def _coordinates(table: pd.DataFrame, headers: Sequence[tuple[str, ...]], axes: 
 
 def read_positions(path: str | Path, scored: bool = False) -> Positions:
     """Read boxes or points. A row without coordinates, which is how tables list a normal image, is passed over."""
-    table = read_table(path)
+    return positions_in(read_table(path), scored)
+
+
+def positions_in(table: pd.DataFrame, scored: bool = False) -> Positions:
+    """Like `read_positions`, for a table that has been read."""
     images, high = image_names(table), None
     if (low := _coordinates(table, LOW)) is not None:
         high = _coordinates(table, HIGH, low.shape[1])
@@ -80,6 +86,8 @@ def read_positions(path: str | Path, scored: bool = False) -> Positions:
         )
     elif find_column(table, SIZE[0], required=False):
         high = low + _coordinates(table, SIZE, low.shape[1])
+    if recognise(table.columns).name == "mini-MIAS":
+        low[:, 1] = MIAS_HEIGHT - low[:, 1]
     stated = low if high is None else np.hstack([low, high])
     empty = np.isnan(stated)
     if (partial := empty.any(axis=1) & ~empty.all(axis=1)).any():

@@ -42,9 +42,11 @@ def _entry(cases: Cases, row: int, load_image: ImageLoader | None) -> dict[str, 
 
 
 def picture_uri(pixels: np.ndarray) -> str:
-    """Return a (rows, columns) array in [0, 1] as a small JPEG address for `<img src>`."""
-    pixels = np.asarray(pixels, dtype=np.float32)
-    picture = Image.fromarray(np.rint(pixels.reshape(pixels.shape[-2:]).clip(0, 1) * 255).astype(np.uint8))
+    """Return a (rows, columns) array in [0, 1], or (rows, columns, 3) bytes, as a small JPEG address."""
+    pixels = np.asarray(pixels)
+    if pixels.shape[2:] != (3,):
+        pixels = np.rint(pixels.reshape(pixels.shape[-2:]).astype(np.float32).clip(0, 1) * 255).astype(np.uint8)
+    picture = Image.fromarray(pixels)
     picture.thumbnail((PICTURE_SIZE, PICTURE_SIZE))
     buffer = io.BytesIO()
     picture.save(buffer, "JPEG", quality=88)

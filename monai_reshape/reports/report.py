@@ -31,6 +31,7 @@ def write_report(
     subgroups: Sequence[str] | None = None,
     load_image: ImageLoader | None = None,
     detection: Mapping[str, Any] | None = None,
+    overlays: Sequence[Mapping[str, Any]] = (),
     settings: Mapping[str, Any] | None = None,
     versions: Mapping[str, Any] | None = None,
     notices: Sequence[str] = (),
@@ -47,6 +48,7 @@ def write_report(
         subgroups: Columns of `predictions`. By default the usual ones, such as sex, age, view, vendor and site.
         load_image: From a value of `image` to a (rows, columns) array in [0, 1], for pictures of the worst errors.
         detection: What `evaluate_detection` returned, for a FROC section.
+        overlays: Pictures of saliency, each with `name`, `score` and the address `picture`.
         settings: Listed at the end.
         versions: Listed at the end, with those of this package and its numerical libraries.
         notices: Sentences for the top of the page, such as "These images are synthetic."
@@ -79,6 +81,7 @@ def write_report(
         distributions=figure_uri(scores_figure(cases.scores, cases.labels, thresholds)),
         detection=detection,
         froc=detection and figure_uri(froc_figure(detection)),
+        overlays=overlays,
         splits=census_by_split(splits),
         settings=settings or {},
         versions={**own, **(versions or {})},

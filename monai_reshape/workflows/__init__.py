@@ -3,8 +3,16 @@
 from monai_reshape.workflows.cohort import Cohort, training_cohort
 from monai_reshape.workflows.evaluation import evaluate_run, evaluation_cohort, leave_out_seen
 from monai_reshape.workflows.inference import images_to_score, score_folder
+from monai_reshape.workflows.localization import MapJudge
+from monai_reshape.workflows.map_files import MapWriter
 from monai_reshape.workflows.monitor import TrainingMonitor
-from monai_reshape.workflows.options import EvaluateOptions, InferenceOptions, MammoOptions, TrainOptions
+from monai_reshape.workflows.options import (
+    EvaluateOptions,
+    InferenceOptions,
+    LocalizationOptions,
+    MammoOptions,
+    TrainOptions,
+)
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.process import distributed, explain_errors, local_device, mixed_precision, start, stop
 from monai_reshape.workflows.run_folder import RunFolder
@@ -14,7 +22,10 @@ __all__ = [
     "Cohort",
     "EvaluateOptions",
     "InferenceOptions",
+    "LocalizationOptions",
     "MammoOptions",
+    "MapJudge",
+    "MapWriter",
     "OutputFolder",
     "RunFolder",
     "TrainOptions",

@@ -28,7 +28,7 @@ def one_row_each(rows: pd.DataFrame, unit: str) -> pd.DataFrame:
     merged = groups.first()
     for column in merged.select_dtypes(exclude="number").columns.drop("image"):
         merged[column] = merged[column].mask(groups[column].nunique() > 1, "several")
-    for column in merged.columns.intersection(["score", "decision", "label", "class_index"]):
+    for column in merged.columns.intersection(["score", "decision", "label", "class_index", "benign_label"]):
         merged[column] = groups[column].max()
     return merged.assign(views=groups.size()).reset_index()
 

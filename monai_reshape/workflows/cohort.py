@@ -14,7 +14,7 @@ from monai_reshape.data.splits import check_both_classes, split_by_patient
 from monai_reshape.errors import InputError, listing
 from monai_reshape.tables import find_column, load_manifest
 from monai_reshape.workflows.identities import Identities
-from monai_reshape.workflows.options import BreastColumns, TableOptions, TrainOptions
+from monai_reshape.workflows.options import BreastColumns, LocalizationOptions, TableOptions, TrainOptions
 from monai_reshape.workflows.question import Question
 
 PHANTOMS: dict[str, tuple[Callable[[Path], Path], str]] = {
@@ -31,13 +31,14 @@ class Cohort:
     Attributes:
         folder: where the images are.
         images: one row each: ``image`` (relative to `folder`), ``patient``, ``split``, ``label`` (1 is the positive
-            class), and the table's other columns. Several classes add ``class_index``, and mammograms ``exam`` and
-            ``breast``.
+            class), and the table's other columns. Several classes add ``class_index``, a benign finding
+            ``benign_label``, and mammograms ``exam`` and ``breast``.
         question: what is being decided.
         notices: what a reader of the results must know.
         table_notes: how the label table was read.
         named_patients: whether the patient ids are the table's own, which can be compared with another table's.
         from_run: whether these are a stored run's own images, which then have a ``fingerprint``.
+        lesions: the outlines that come with these images, if ``--lesions`` names none.
     """
 
     folder: Path
@@ -47,6 +48,7 @@ class Cohort:
     table_notes: list[str] = field(default_factory=list)
     named_patients: bool = False
     from_run: bool = False
+    lesions: Path | None = None
 
     @property
     def files(self) -> list[Path]:
@@ -56,6 +58,11 @@ class Cohort:
     def labels(self) -> np.ndarray:
         """What the network learns: the class index, or else the 0/1 label."""
         return self.images["class_index" if self.question.classes else "label"].to_numpy()
+
+    @property
+    def finding_labels(self) -> np.ndarray:
+        """What a localising network learns: a 0/1 column for each of its maps."""
+        return self.images[["label", *["benign_label"] * bool(self.question.benign)]].to_numpy()
 
     @property
     def breasts(self) -> np.ndarray:
@@ -73,7 +80,8 @@ class Cohort:
 
     def note(self, notice: str) -> None:
         """Print `notice`, and keep it for the report."""
-        self.notices.append(notice)
+        if notice not in self.notices:
+            self.notices.append(notice)
         ranks.say(notice)
 
 
@@ -88,6 +96,8 @@ def read_cohort(options: TableOptions, folder: Path, labels: Sequence[Path] | No
     if question.classes:
         each = [load_manifest(folder, labels, name, **options.for_reader()) for name in question.classes]
         images["class_index"] = _class_indices(images, each, question.classes)
+    if question.benign:
+        _add_benign_labels(cohort, options, labels)
     identities = Identities(folder, images, cohort.note)
     identities.add_patients()
     if question.unit == "breast" and isinstance(options, BreastColumns):
@@ -97,6 +107,17 @@ def read_cohort(options: TableOptions, folder: Path, labels: Sequence[Path] | No
     for column in options.subgroups or ():
         find_column(images, (), given=column, option="--subgroups")
     return cohort
+
+
+def _add_benign_labels(cohort: Cohort, options: TableOptions, labels: Sequence[Path] | None) -> None:
+    try:
+        benign = load_manifest(cohort.folder, labels, cohort.question.benign or [], **options.for_reader())
+    except InputError as error:
+        if isinstance(options, TrainOptions):
+            raise InputError(f"--benign: {error}") from None
+        cohort.note(f"These labels do not say which images are {cohort.question.findings[1]}, so that is not judged.")
+    else:
+        cohort.images["benign_label"] = cohort.images["image"].isin(benign.loc[benign["label"], "image"]).astype(int)
 
 
 def _class_indices(images: pd.DataFrame, manifests: list[pd.DataFrame], classes: list[str]) -> np.ndarray:
@@ -113,7 +134,9 @@ def training_cohort(options: TrainOptions) -> Cohort:
     """Return the checked and split images of a training run; phantoms if no data was given."""
     organ = "breast" if options.unit == "breast" else "chest"
     write, finding = PHANTOMS[organ]
-    question = Question(options.target or [finding], options.positive, options.classes, options.unit)
+    localizes = isinstance(options, LocalizationOptions)
+    benign = options.benign if isinstance(options, LocalizationOptions) else None
+    question = Question(options.target or [finding], options.positive, options.classes, options.unit, benign)
     if options.dataset_dir:
         cohort = read_cohort(options, options.dataset_dir, options.labels, question)
     else:
@@ -121,6 +144,7 @@ def training_cohort(options: TrainOptions) -> Cohort:
         ranks.say(f"No --dataset_dir was given, so this is a demonstration on the files in {labels.parent}")
         cohort = read_cohort(options, labels.parent, [labels], question)
         cohort.note(SYNTHETIC)
+        cohort.lesions = labels.with_name("lesions.csv") if localizes else None
     fractions = {name: getattr(options, f"{name}_fraction") for name in ("validation", "calibration", "test")}
     cohort.images["split"] = split_by_patient(cohort.images.assign(label=cohort.labels), fractions, options.split_seed)
     check_both_classes(cohort.cases)

@@ -13,6 +13,7 @@ from monai_reshape.data import ImageCache
 from monai_reshape.data.splits import check_both_classes
 from monai_reshape.errors import InputError
 from monai_reshape.workflows.cohort import Cohort, read_cohort
+from monai_reshape.workflows.localization import MapJudge
 from monai_reshape.workflows.options import EvaluateOptions
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.results import score_images, with_scores, write_results
@@ -26,7 +27,8 @@ def evaluation_cohort(options: EvaluateOptions, run: RunFolder) -> Cohort:
     if not (options.labels or options.target) and any((folder / image).exists() for image in own["image"]):
         if options.subgroups:
             raise InputError("--subgroups needs the table that holds those columns; give --dataset_dir and --labels")
-        return Cohort(folder, own, run.question, list(run.config["notices"]), from_run=True)
+        lesions = run.config.get("lesions") and Path(run.config["lesions"])
+        return Cohort(folder, own, run.question, list(run.config["notices"]), from_run=True, lesions=lesions)
     if not options.dataset_dir:
         raise InputError(f"the run's images are no longer in {folder}; say where they are with --dataset_dir")
     if options.target and run.question.classes:
@@ -76,13 +78,16 @@ def evaluate_run(
     cohort: Cohort,
     evaluator: Evaluator,
     preprocessing: Callable[[Path], Any],
+    maps: MapJudge | None = None,
 ) -> None:
     """Score the cohort, and write its predictions, metrics and report."""
     point = run.operating_point
     output.claim()
     predictions = with_scores(cohort.images, score_images(evaluator, cohort.question), cohort.question)
-    cohort.images = predictions
+    cohort.images, located = predictions, maps.located() if maps else None
     ranks.on_first_rank(
-        lambda: write_results(output.path, cohort, predictions, point, run.config, preprocessing, options.subgroups)
+        lambda: write_results(
+            output.path, cohort, predictions, point, run.config, preprocessing, options.subgroups, located
+        )
     )
     output.release()

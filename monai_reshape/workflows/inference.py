@@ -9,6 +9,7 @@ from monai_reshape.errors import InputError, listing
 from monai_reshape.radiographs import NotAnImageError
 from monai_reshape.tables import list_files, load_manifest, write_table
 from monai_reshape.workflows.identities import Identities
+from monai_reshape.workflows.maps import MapInferer
 from monai_reshape.workflows.options import InferenceOptions
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.results import score_images, with_scores, write_predictions
@@ -31,6 +32,7 @@ def score_folder(
     images: pd.DataFrame,
     batches: FileBatches,
     evaluator: Evaluator,
+    maps: MapInferer | None = None,
 ) -> None:
     """Write ``predictions.csv`` for the readable images. If others failed, list them in ``failures.csv`` and raise."""
     point, question = run.operating_point, run.question
@@ -44,6 +46,7 @@ def score_folder(
     passed_over = len(errors) - len(failures)
     failures |= {at: f"{batches.files[at]}: no finite score" for at in scores.index[scores["score"].isna()]}
     scores = scores.dropna()
+    marks = maps.marks_table(images["image"]) if maps and maps.active else None
 
     def write() -> None:
         assert options.dataset_dir
@@ -69,6 +72,9 @@ def score_folder(
                 sep="\n",
                 flush=True,
             )
+            if marks is not None:
+                write_table(output.path / "marks.csv", marks)
+                print(f"Maps: marks.csv, saliency and overlays in {output.path}", flush=True)
         if failures:
             raise InputError(
                 f"{len(failures):,} images have no score; {output.path / 'failures.csv'} lists them:\n  "

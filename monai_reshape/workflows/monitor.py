@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from ignite.engine import Engine, Events
 from torch.utils.tensorboard import SummaryWriter
@@ -13,6 +14,7 @@ from monai_reshape import ranks
 from monai_reshape.losses import AUCReshapingLoss
 from monai_reshape.metrics import SensitivityAtSpecificity
 from monai_reshape.reports import roc_figure
+from monai_reshape.workflows.localization import MapJudge
 
 SAMPLE_INPUTS = 16
 
@@ -26,10 +28,17 @@ class TrainingMonitor:
         log_dir: for TensorBoard.
         evaluator: the validator, whose metrics are logged.
         sensitivity: the validator's metric whose cases and specificity the ROC curve shows.
+        maps: if it is active, its overlays of validation images are logged after each epoch.
     """
 
-    def __init__(self, log_dir: str | Path, evaluator: Engine, sensitivity: SensitivityAtSpecificity) -> None:
-        self.log_dir, self.evaluator, self.sensitivity = log_dir, evaluator, sensitivity
+    def __init__(
+        self,
+        log_dir: str | Path,
+        evaluator: Engine,
+        sensitivity: SensitivityAtSpecificity,
+        maps: MapJudge | None = None,
+    ) -> None:
+        self.log_dir, self.evaluator, self.sensitivity, self.maps = log_dir, evaluator, sensitivity, maps
         self.writer: Any = None
 
     def attach(self, engine: Engine) -> None:
@@ -75,6 +84,8 @@ class TrainingMonitor:
         scores, labels = (part[:, 0] for part in self.sensitivity.last_cases)
         figure = roc_figure(scores, labels, [self.sensitivity.specificity])
         self.writer.add_figure("validation/roc", figure, step, close=False)
+        if self.maps and (overlays := self.maps.validation_overlays()):
+            self.writer.add_images("validation/saliency", np.stack(overlays), step, dataformats="NHWC")
         self.writer.flush()
         shown = ", ".join(
             f"{name} {metrics[name]:.3f}" for name in ("loss", "auc", "partial_auc", "sensitivity") if name in metrics

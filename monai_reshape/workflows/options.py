@@ -5,13 +5,17 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from monai_reshape.errors import InputError
-from monai_reshape.networks.classifier import check_backbone
+from monai_reshape.networks.backbone import check_backbone
+from monai_reshape.networks.global_network import CELL_SIZES
+from monai_reshape.networks.localizer import MIN_PATCH_SIZE
+from monai_reshape.tables.cells import fold
 from monai_reshape.workflows import values
 from monai_reshape.workflows.config import check_no_stray_keys, option_value, running_parser, typed_values
 from monai_reshape.workflows.question import Question
 from monai_reshape.workflows.values import choice, flag, optional, path, several, text, whole
 
 MAX_SEED = 2**32 - 1
+MIN_CELLS, CELLS_A_PATCH = 24, 4  # along a map's longer side, and along a patch's
 VINDR_TABLE = "breast-level_annotations.csv"
 BIRADS = [f"BI-RADS {grade}" for grade in range(1, 6)]
 # The paper's tasks on VinDr-Mammo, as (target, classes).
@@ -87,7 +91,20 @@ class BreastColumns(Options):
 
 
 @dataclass(frozen=True)
-class TrainOptions(TableOptions):
+class LesionOptions(TableOptions):
+    """What configs that can judge a network's maps take."""
+
+    lesions: Path | None = option(optional(path))
+    lesion_target: list[str] | None = option(optional(several(text, bare_commas=False)))
+
+    def check(self) -> None:
+        super().check()
+        if self.lesion_target:
+            self.require(lesions="the table whose rows --lesion_target chooses")
+
+
+@dataclass(frozen=True)
+class TrainOptions(LesionOptions):
     """The options of ``train.yaml``."""
 
     unit: ClassVar[str] = "image"  # what gets a decision
@@ -169,7 +186,40 @@ class MammoOptions(TrainOptions, BreastColumns):
 
 
 @dataclass(frozen=True)
-class EvaluateOptions(TableOptions, BreastColumns):
+class LocalizationOptions(MammoOptions):
+    """The options of a ``train.yaml`` for `networks.LocalizingClassifier`. Sizes not given follow the image size."""
+
+    benign: list[str] | None = option(optional(several(text, bare_commas=False)))
+    cell_size: int | None = option(optional(whole(CELL_SIZES[0], CELL_SIZES[-1])))
+    patch_size: int | None = option(optional(whole(MIN_PATCH_SIZE, 2048)))
+    patches: int = option(whole(1, 64))
+    top_share: float = option(values.rate)
+    sparsity: float = option(values.number)
+
+    @classmethod
+    def from_config(cls) -> Self:
+        options = super().from_config()
+        longest = max(options.image_size) if isinstance(options.image_size, list) else options.image_size
+        fitting = [size for size in CELL_SIZES[:-1] if size * MIN_CELLS <= longest] or CELL_SIZES[:1]
+        cell_size = options.cell_size or fitting[-1]
+        return replace(options, cell_size=cell_size, patch_size=options.patch_size or CELLS_A_PATCH * cell_size)
+
+    @property
+    def outputs(self) -> int:
+        return 2 if self.benign else 1
+
+    def check(self) -> None:
+        super().check()
+        if self.classes or self.positive == "absent":
+            raise InputError(
+                "a map shows where one finding is; for --classes or --positive absent, use the mammo bundle"
+            )
+        if both := set(map(fold, self.benign or ())) & set(map(fold, self.target or ())):
+            raise InputError(f"{both.pop()!r} is in both --target and --benign; take it out of one")
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(LesionOptions, BreastColumns):
     """The options of ``evaluate.yaml``."""
 
     run_dir: Path | None = option(optional(path))
@@ -186,6 +236,7 @@ class EvaluateOptions(TableOptions, BreastColumns):
 class InferenceOptions(BreastColumns):
     """The options of ``inference.yaml``."""
 
+    saliency: bool | None = option(optional(flag))
     run_dir: Path | None = option(optional(path))
     trust_run: bool = option(flag)
 

@@ -15,17 +15,20 @@ from monai_reshape.errors import InputError, listing
 from monai_reshape.files import write_text
 from monai_reshape.handlers import OutputCollector
 from monai_reshape.reports.classes import evaluate_classes
+from monai_reshape.reports.localization import localization_text
 from monai_reshape.tables import write_table
 from monai_reshape.workflows.breasts import GROUP_COLUMNS, average_views, class_columns, one_row_each, other_levels
 from monai_reshape.workflows.cohort import Cohort
-from monai_reshape.workflows.question import Question
-from monai_reshape.workflows.run_folder import OPERATING_POINT
+from monai_reshape.workflows.localization import Located
+from monai_reshape.workflows.question import BENIGN_SCORE, Question
+from monai_reshape.workflows.run_folder import METRICS, OPERATING_POINT
 
 PREDICTION_COLUMNS = ["image", "patient", "split", "label", "score", "decision"]
 REPORTED_SPECIFICITIES = (0.95, 0.98)
 REPORTED_SETTINGS = (
     "backbone weights frozen image_size equalize dynamic_window epochs batch_size processes lr weight_decay loss "
-    "boosts boost_specificities class_weights weighted_sampling select_by specificity confidence seed split_seed"
+    "boosts boost_specificities class_weights weighted_sampling select_by specificity confidence seed split_seed "
+    "cell_size patch_size patches top_share sparsity"
 )
 
 
@@ -71,6 +74,16 @@ def write_predictions(
     return cases
 
 
+def _benign_results(cases: pd.DataFrame, unit: str, seed: int) -> dict[str, Any] | None:
+    test = cases[cases["split"] == "test"]
+    if test["benign_label"].nunique() < 2:
+        return None
+    results = reports.evaluate(
+        test.assign(label=test["benign_label"], score=test[BENIGN_SCORE]), 0.5, seed=seed, unit=unit
+    )
+    return {name: results[name] for name in ("auc", "average_precision")}
+
+
 def write_results(
     folder: Path,
     cohort: Cohort,
@@ -79,6 +92,7 @@ def write_results(
     config: Mapping[str, Any],
     preprocessing: Callable[[Path], Any],
     subgroups: list[str] | None,
+    located: Located | None = None,
     **details: Any,
 ) -> None:
     """Write the decisions, metrics and report, and print the summary. `details` join the metrics."""
@@ -91,9 +105,17 @@ def write_results(
         test = cases[cases["split"] == "test"]
         shares, truth = test[class_columns(test)].to_numpy(), test["class_index"].to_numpy()
         results["classes"] = evaluate_classes(shares, truth, test["patient"], question.classes, seed=seed)
+    if question.benign and "benign_label" in cases:
+        results["benign"] = _benign_results(cases, question.unit, seed)
+    found, overlays = {}, []
+    if located:
+        found = results["localization"] = located.results
+        write_table(folder / "marks.csv", located.marks)
+        for index, picture in located.overlays.items():
+            overlays.append({"picture": picture, **predictions.loc[index].rename({"image": "name"})[["name", "score"]]})
     if cohort.table_notes:
         details["label_table"] = "; ".join(cohort.table_notes)
-    write_json(folder / "metrics.json", results | details | {"positive": str(question), "notices": cohort.notices})
+    write_json(folder / METRICS, results | details | {"positive": str(question), "notices": cohort.notices})
     reports.write_report(
         folder / "report.html",
         cases,
@@ -103,9 +125,12 @@ def write_results(
         splits=cohort.images,
         subgroups=subgroups,
         load_image=lambda image: np.asarray(preprocessing(cohort.folder / image))[0],
+        detection=found.get("target", {}).get("froc"),
+        overlays=overlays,
         settings={name: config[name] for name in REPORTED_SETTINGS.split() if name in config} | details,
         versions=versions(),
         notices=cohort.notices,
     )
-    lines = ["", f"Positive class: {question}", reports.summary_text(results), *cohort.notices]
+    lines = ["", f"Positive class: {question}", reports.summary_text(results)]
+    lines += [*map(localization_text, found.values()), *cohort.notices]
     print(*lines, f"Report: {folder / 'report.html'}", sep="\n", flush=True)

@@ -27,6 +27,7 @@ CONFIG, MODEL, OPERATING_POINT, SPLITS, IMAGES = (
     "splits.csv",
     "images.csv",
 )
+METRICS = "metrics.json"
 TRUSTED_PACKAGES = ("monai_reshape.networks.", "monai_reshape.transforms.", "monai.networks.nets.", "monai.transforms.")
 
 
@@ -67,9 +68,14 @@ class RunFolder:
     def images(self) -> pd.DataFrame:
         """Return every image of the run, with its patient, split, labels and pixel ``fingerprint``."""
         details = read_table(self._file(IMAGES))
-        for column in details.columns.intersection(["label", "class_index"]):
+        for column in details.columns.intersection(["label", "class_index", "benign_label"]):
             details[column] = parse_numbers(details, column).astype(int)
         return read_table(self._file(SPLITS)).merge(details, on="image")
+
+    def dice_threshold(self, role: str) -> float | None:
+        """Return the threshold that validation chose for the ``target`` or ``benign`` map, if the run had lesions."""
+        metrics = self._parse(METRICS, json.loads) if (self.path / METRICS).exists() else {}
+        return metrics.get("localization", {}).get(role, {}).get("dice_threshold")
 
     def preprocessing(self) -> Any:
         """Return the transform from a file to the network's input, as training used it."""

@@ -19,6 +19,7 @@ from monai_reshape.tables import write_table
 from monai_reshape.workflows.breasts import GROUP_COLUMNS, one_row_each
 from monai_reshape.workflows.cohort import Cohort
 from monai_reshape.workflows.config import resolved_config
+from monai_reshape.workflows.localization import MapJudge
 from monai_reshape.workflows.options import TrainOptions
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.results import score_images, versions, with_scores, write_results
@@ -32,6 +33,8 @@ MAY_CHANGE = {
     "dataset_dir",
     "labels",
     "subgroups",
+    "lesions",
+    "lesion_target",
     "device",
     "versions",
     "notices",
@@ -41,7 +44,7 @@ MAY_CHANGE = {
 def run_config(options: TrainOptions, cohort: Cohort) -> dict[str, Any]:
     """Return the resolved config, as ``config.yaml`` stores it."""
     header = {"format_version": FORMAT_VERSION, "versions": versions(), "processes": ranks.world_size()}
-    data = {"dataset_dir": str(cohort.folder), **asdict(cohort.question)}
+    data = {"dataset_dir": str(cohort.folder), "lesions": options.lesions or cohort.lesions, **asdict(cohort.question)}
     facts = {"outputs": options.outputs, "named_patients": cohort.named_patients, "notices": cohort.notices}
     return header | resolved_config(asdict(options) | data | facts, left_in_place=MAY_CHANGE)
 
@@ -49,6 +52,7 @@ def run_config(options: TrainOptions, cohort: Cohort) -> dict[str, Any]:
 def begin_run(output: OutputFolder, config: dict[str, Any], cohort: Cohort, cache: ImageCache) -> None:
     """Claim the output folder and store what defines the run or, on resuming, check that it is the same run."""
     grouping = [*GROUP_COLUMNS * (cohort.question.unit == "breast"), *["class_index"] * bool(cohort.question.classes)]
+    grouping += ["benign_label"] * bool(cohort.question.benign)
     images = cohort.images[["image", "patient", "split", "label", *grouping]].assign(fingerprint=cache.fingerprints)
     output.claim()
     ranks.on_first_rank(lambda: _store_or_compare(RunFolder(output.path), config, images))
@@ -88,6 +92,7 @@ def finish_run(
     best: BestEpochHandler,
     evaluator: Evaluator,
     preprocessing: Callable[[Path], Any],
+    maps: MapJudge | None = None,
 ) -> None:
     """Score the held-out images with the best epoch's weights, set the threshold, and write the results."""
     best.network.load_state_dict(best.weights)
@@ -97,11 +102,14 @@ def finish_run(
     point = stats.choose_operating_point(
         calibration["score"], calibration["patient"], negatives["score"], config["specificity"], config["confidence"]
     )
+    located = maps.located() if maps else None
 
     def write() -> None:
         save_tensors(output.path / MODEL, best.weights)
         subgroups = config["subgroups"]
-        write_results(output.path, cohort, predictions, point, config, preprocessing, subgroups, best_epoch=best.epoch)
+        write_results(
+            output.path, cohort, predictions, point, config, preprocessing, subgroups, located, best_epoch=best.epoch
+        )
 
     ranks.on_first_rank(write)
     output.release()

@@ -35,6 +35,9 @@ def test_the_network_fits_the_metadata(configs, config):
 @pytest.mark.parametrize("config", ["evaluate.yaml", "inference.yaml"])
 def test_what_the_run_folder_drives_is_the_same_for_chests_and_breasts(config):
     assert (BUNDLES / "mammo/configs" / config).read_text() == (CONFIGS / config).read_text()
+    larger = (CONFIGS / config).read_text().replace("batch_size: 32", "batch_size: 4")
+    expected = larger.replace("RadiographClassifier", "LocalizingClassifier")
+    assert (BUNDLES / "mammo_localization/configs" / config).read_text() == expected
 
 
 def test_the_command_copies_a_bundle_and_overwrites_nothing(tmp_path):

@@ -17,6 +17,8 @@ empty: null
 conflict: null
 missing: null
 subgroups: null
+lesions: null  # boxes, circles or masks, to judge the network's maps; docs/localization.md
+lesion_target: null
 cache_dir: ~/.cache/monai_reshape
 
 # Split
@@ -90,6 +92,7 @@ cache:
   preprocessing: "@preprocessing"
   cache_dir: $@options.cache_dir
   key: $repr(@config["preprocessing"])
+maps: $workflows.MapJudge(@options, @cohort, @preprocessing, @network, @config)
 augmentation:
   _target_: monai_reshape.transforms.RandAugmentBatch
   flip: 0.5
@@ -150,6 +153,7 @@ train:
       log_dir: $@output.path / "tensorboard"
       evaluator: "@validate#evaluator"
       sensitivity: "@validate#metrics#sensitivity"
+      maps: "@maps"
     - _target_: monai.handlers.LrScheduleHandler
       lr_scheduler: "@lr_scheduler"
       epoch_level: false
@@ -246,6 +250,8 @@ held_out:
     device: "@local_device"
     val_data_loader: $data.BatchLoader(@held_out#dataset, @options.batch_size)
     network: "@network"
+    inferer: "@maps"
+    val_handlers: ["@maps"]
     decollate: false
 
 initialize:
@@ -253,13 +259,14 @@ initialize:
   - $@options.check()
   - $workflows.start(@local_device, @options.seed)
 run:
-  # Building these checks the folder, the table, the weights and every image, before anything is written.
+  # Building these checks the folder, the table, the weights, the lesions and every image, before anything is written.
   - "@output"
   - "@cohort"
   - "@network"
+  - "@maps"
   - "@train#trainer"
   - $workflows.begin_run(@output, @config, @cohort, @cache)
   - $@train#trainer.run()
-  - $workflows.finish_run(@output, @config, @cohort, @best_epoch, @held_out#evaluator, @preprocessing)
+  - $workflows.finish_run(@output, @config, @cohort, @best_epoch, @held_out#evaluator, @preprocessing, @maps)
 finalize:
   - $workflows.stop()

@@ -13,6 +13,8 @@ empty: null
 conflict: null
 missing: null
 subgroups: null
+lesions: null  # boxes, circles or masks, to judge the network's maps; docs/localization.md
+lesion_target: null
 laterality_column: null
 view_column: null
 exam_column: null
@@ -46,14 +48,15 @@ dataset:
   cache: "@cache"
   labels: $@cohort.labels
   selected: $workflows.leave_out_seen(@cohort, @cache, @trained)
-inferer:
-  _target_: monai.inferers.SimpleInferer
+inferer: $workflows.MapJudge(@options, @cohort, @preprocessing, @network_def, @trained.config, @trained)
+handlers: ["@inferer"]
 evaluator:
   _target_: monai.engines.SupervisedEvaluator
   device: "@local_device"
   network: $@network_def.to(@local_device)
   val_data_loader: $data.BatchLoader(@dataset, @options.batch_size)
   inferer: "@inferer"
+  val_handlers: "@handlers"
   decollate: false
 
 initialize:
@@ -61,6 +64,6 @@ initialize:
   - $@options.check()
   - $workflows.start(@local_device)
 run:
-  - $workflows.evaluate_run(@options, @trained, @output, @cohort, @evaluator, @preprocessing)
+  - $workflows.evaluate_run(@options, @trained, @output, @cohort, @evaluator, @preprocessing, @inferer)
 finalize:
   - $workflows.stop()

@@ -9,6 +9,7 @@ patient_column: null
 laterality_column: null
 view_column: null
 exam_column: null
+saliency: null  # write maps, overlays and marks; by default only for a run of mammo_localization
 batch_size: 32
 trust_run: false
 device: auto
@@ -31,14 +32,15 @@ dataset:
   files: $list(map(@options.dataset_dir.joinpath, @images["image"]))
   preprocessing: $@trained.preprocessing()
   batch_size: $@options.batch_size
-inferer:
-  _target_: monai.inferers.SimpleInferer
+inferer: $workflows.MapWriter(@options, @trained, @images, @network_def)
+handlers: ["@inferer"]
 evaluator:
   _target_: monai.engines.SupervisedEvaluator
   device: "@local_device"
   network: $@network_def.to(@local_device)
   val_data_loader: "@dataset"
   inferer: "@inferer"
+  val_handlers: "@handlers"
   decollate: false
 
 initialize:
@@ -46,6 +48,6 @@ initialize:
   - $@options.check()
   - $workflows.start(@local_device)
 run:
-  - $workflows.score_folder(@options, @trained, @output, @images, @dataset, @evaluator)
+  - $workflows.score_folder(@options, @trained, @output, @images, @dataset, @evaluator, @inferer)
 finalize:
   - $workflows.stop()

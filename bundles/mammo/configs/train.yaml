@@ -18,6 +18,8 @@ empty: null
 conflict: null
 missing: null
 subgroups: null
+lesions: null  # boxes, circles or masks, to judge the network's maps; docs/localization.md
+lesion_target: null
 laterality_column: null
 view_column: null
 exam_column: null
@@ -94,6 +96,7 @@ cache:
   preprocessing: "@preprocessing"
   cache_dir: $@options.cache_dir
   key: $repr(@config["preprocessing"])
+maps: $workflows.MapJudge(@options, @cohort, @preprocessing, @network, @config)
 augmentation:
   _target_: monai_reshape.transforms.RandAugmentBatch
   flip: 0  # every breast faces one way
@@ -156,6 +159,7 @@ train:
       log_dir: $@output.path / "tensorboard"
       evaluator: "@validate#evaluator"
       sensitivity: "@validate#metrics#sensitivity"
+      maps: "@maps"
     - _target_: monai.handlers.LrScheduleHandler
       lr_scheduler: "@lr_scheduler"
       epoch_level: false
@@ -258,6 +262,8 @@ held_out:
     device: "@local_device"
     val_data_loader: $data.BatchLoader(@held_out#dataset, @options.batch_size)
     network: "@network"
+    inferer: "@maps"
+    val_handlers: ["@maps"]
     decollate: false
 
 initialize:
@@ -265,13 +271,14 @@ initialize:
   - $@options.check()
   - $workflows.start(@local_device, @options.seed)
 run:
-  # Building these checks the folder, the table, the weights and every image, before anything is written.
+  # Building these checks the folder, the table, the weights, the lesions and every image, before anything is written.
   - "@output"
   - "@cohort"
   - "@network"
+  - "@maps"
   - "@train#trainer"
   - $workflows.begin_run(@output, @config, @cohort, @cache)
   - $@train#trainer.run()
-  - $workflows.finish_run(@output, @config, @cohort, @best_epoch, @held_out#evaluator, @preprocessing)
+  - $workflows.finish_run(@output, @config, @cohort, @best_epoch, @held_out#evaluator, @preprocessing, @maps)
 finalize:
   - $workflows.stop()

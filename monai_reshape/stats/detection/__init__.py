@@ -8,7 +8,7 @@ from monai_reshape.stats.detection.curves import (
     luna16_score,
     sensitivity_at_false_positives,
 )
-from monai_reshape.stats.detection.dice import DICE_THRESHOLDS, Overlap, dice_overlap, mean_overlap
+from monai_reshape.stats.detection.dice import DICE_THRESHOLDS, Overlap, bootstrap_dice, dice_overlap, mean_overlap
 from monai_reshape.stats.detection.intervals import FrocIntervals, bootstrap_froc
 from monai_reshape.stats.detection.masks import Masks
 from monai_reshape.stats.detection.matched import MatchedMarks
@@ -31,6 +31,7 @@ __all__ = [
     "Overlap",
     "Peaks",
     "Spheres",
+    "bootstrap_dice",
     "bootstrap_froc",
     "detection_curve",
     "dice_overlap",

@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 
 from monai_reshape.errors import InputError
+from monai_reshape.stats.inputs import as_groups
+from monai_reshape.stats.proportions import Estimate
+from monai_reshape.stats.resampling import draw_weights
 
 # Even in log-odds, since the useful threshold of a sparse or of a saturated map lies near 0 or 1.
 DICE_THRESHOLDS = expit(np.arange(-120, 121) / 10)
@@ -45,7 +48,7 @@ def dice_overlap(saliency: ArrayLike, mask: ArrayLike, thresholds: ArrayLike = D
         ((np.arange(pixels) + 0.5) * cells / pixels).astype(np.intp)
         for cells, pixels in zip(values.shape, inside.shape, strict=True)
     ]
-    areas = math.prod(np.ix_(*map(np.bincount, cell_of))).ravel()
+    areas = np.ravel(math.prod(np.ix_(*map(np.bincount, cell_of))))
     on_lesion = values[tuple(cells[pixels] for cells, pixels in zip(cell_of, inside.nonzero(), strict=True))]
     soft = 2 * on_lesion.sum(dtype=float) / ((values.ravel() * areas).sum(dtype=float) + on_lesion.size)
     levels = np.asarray(thresholds, dtype=float)
@@ -61,3 +64,13 @@ def mean_overlap(overlaps: Sequence[Overlap]) -> Overlap:
     table = np.array([[overlap.soft, *overlap.at_thresholds] for overlap in overlaps])
     soft, *at_thresholds = (math.fsum(column) / len(table) for column in table.T)
     return Overlap(soft, np.array(at_thresholds))
+
+
+def bootstrap_dice(values: ArrayLike, patients: ArrayLike, replicates: int = 2000, seed: int = 0) -> Estimate:
+    """Return the mean of the images' Dice values, with a 95% percentile interval that resamples their patients."""
+    dice = np.asarray(values, dtype=float)
+    groups = as_groups(patients, len(dice))
+    totals, images = np.bincount(groups, dice), np.bincount(groups)
+    blocks = draw_weights((len(images),), replicates, np.random.default_rng(seed))
+    low, high = np.quantile(np.concatenate([totals @ block / (images @ block) for block in blocks]), [0.025, 0.975])
+    return Estimate(float(dice.mean()), float(low), float(high))

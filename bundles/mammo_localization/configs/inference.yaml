@@ -1,0 +1,53 @@
+# Scores every image below dataset_dir with a trained run, and decides at the run's threshold.
+run_dir: null
+dataset_dir: null
+output_dir: null
+# A table that lists the images to score, or that gives the patient and laterality of mammograms without a header.
+labels: null
+image_column: null
+patient_column: null
+laterality_column: null
+view_column: null
+exam_column: null
+saliency: null  # write maps, overlays and marks; by default only for a run of mammo_localization
+batch_size: 4
+trust_run: false
+device: auto
+bundle_root: .
+
+imports:
+  - $import monai_reshape.networks as networks
+  - $import monai_reshape.workflows as workflows
+
+options: $workflows.InferenceOptions.from_config()
+local_device: $workflows.local_device(@device)
+output: $workflows.OutputFolder(@options.output_dir)
+trained: $@options.run_dir and workflows.RunFolder(@options.run_dir, @options.trust_run)
+images: $workflows.images_to_score(@options)
+
+# Only MONAI's verify commands get here without a run.
+network_def: $@trained.network() if @trained else networks.LocalizingClassifier()
+dataset:
+  _target_: monai_reshape.data.FileBatches
+  files: $list(map(@options.dataset_dir.joinpath, @images["image"]))
+  preprocessing: $@trained.preprocessing()
+  batch_size: $@options.batch_size
+inferer: $workflows.MapWriter(@options, @trained, @images, @network_def)
+handlers: ["@inferer"]
+evaluator:
+  _target_: monai.engines.SupervisedEvaluator
+  device: "@local_device"
+  network: $@network_def.to(@local_device)
+  val_data_loader: "@dataset"
+  inferer: "@inferer"
+  val_handlers: "@handlers"
+  decollate: false
+
+initialize:
+  - $workflows.explain_errors()
+  - $@options.check()
+  - $workflows.start(@local_device)
+run:
+  - $workflows.score_folder(@options, @trained, @output, @images, @dataset, @evaluator, @inferer)
+finalize:
+  - $workflows.stop()

@@ -1,0 +1,283 @@
+# Trains a mammogram classifier that also maps lesions, from image-level labels, at full resolution. Any key here can be
+# set on the command line. docs/localization.md and docs/options.md explain the options.
+
+# Data. Without dataset_dir, this is a short demonstration on synthetic phantoms.
+dataset_dir: null
+task: null  # on VinDr-Mammo: birads
+labels: null
+target: null
+benign: "$None if @dataset_dir else 'Benign'"  # the finding of a second map
+image_column: null
+label_column: null
+patient_column: null
+split_column: null
+where: null
+uncertain: null
+empty: null
+conflict: null
+missing: null
+subgroups: null
+lesions: null  # boxes, circles or masks, to judge the network's maps; docs/localization.md
+lesion_target: null
+laterality_column: null
+view_column: null
+exam_column: null
+cache_dir: ~/.cache/monai_reshape
+
+# Split
+validation_fraction: 0.1
+calibration_fraction: 0.1
+test_fraction: 0.2
+split_seed: "@seed"
+
+# Operating point
+specificity: 0.95
+confidence: 0.95
+
+# Network and input
+backbone: "$'resnet18' if @dataset_dir else 'resnet10t'"  # reads the patches
+weights: "$'imagenet' if @dataset_dir else 'random'"
+image_size: $[2944, 1920] if @dataset_dir else [192, 128]
+cell_size: null  # by default 64, and less for smaller images
+patch_size: null  # by default four cells
+patches: $6 if @dataset_dir else 2
+top_share: 0.02
+frozen: false
+equalize: false
+dynamic_window: false
+
+# Training
+epochs: $20 if @dataset_dir else 6
+batch_size: $4 if @dataset_dir else 16
+lr: $3e-4 if @dataset_dir else 3e-3
+weight_decay: 1.0e-2
+loss: auc_reshaping
+boosts: 0.2
+boost_specificities: [0.90, 0.92, 0.95, 0.98]
+sparsity: 0.22
+class_weights: false
+weighted_sampling: true  # or most batches this small would hold no positive
+select_by: partial_auc
+
+# Run
+output_dir: runs/mammo_localization
+resume: false
+seed: 0
+amp: true
+device: auto
+bundle_root: .
+
+# Fixed, since a map shows where one finding is present.
+positive: present
+classes: null
+
+imports:
+  - $import operator
+  - $import monai_reshape.data as data
+  - $import monai_reshape.networks as networks
+  - $import monai_reshape.workflows as workflows
+
+# The options above, converted and checked.
+options: $workflows.LocalizationOptions.from_config()
+local_device: $workflows.local_device(@device)
+output: $workflows.OutputFolder(@options.output_dir, @options.resume)
+cohort: $workflows.training_cohort(@options)
+config: $workflows.run_config(@options, @cohort)
+
+# The run folder stores these two, and evaluation and inference rebuild them from there.
+preprocessing:
+  _target_: monai_reshape.transforms.LoadMammogram
+  size: $@options.image_size
+  equalize: $@options.equalize
+  dynamic_window: $@options.dynamic_window
+network_def:
+  _target_: monai_reshape.networks.LocalizingClassifier
+  backbone: $@options.backbone
+  classes: $@options.outputs
+  cell_size: $@options.cell_size
+  patch_size: $@options.patch_size
+  patches: $@options.patches
+  top_share: $@options.top_share
+  frozen: $@options.frozen
+
+network: $networks.load_pretrained(@network_def, @options.weights).to(@local_device)
+cache:
+  _target_: monai_reshape.data.ImageCache
+  files: $@cohort.files
+  preprocessing: "@preprocessing"
+  cache_dir: $@options.cache_dir
+  key: $repr(@config["preprocessing"])
+maps: $workflows.MapJudge(@options, @cohort, @preprocessing, @network, @config)
+augmentation:
+  _target_: monai_reshape.transforms.RandAugmentBatch
+  flip: 0  # every breast faces one way
+  intensity: 0.1
+  degrees: 10
+  zoom: 0.1
+  shift: 0.05
+
+train_labels: $@cohort.labels[@cohort.within("train")]
+loss_weights: $data.balancing_weights(@train_labels) if @options.class_weights else None
+loss_function:
+  _target_: monai_reshape.losses.LocalizationLoss
+  specificities: $@options.boost_specificities
+  boosts: $@options.boosts if @options.loss == "auc_reshaping" else 0
+  sparsity: $@options.sparsity
+  class_weights: "@loss_weights"
+optimizer:
+  _target_: torch.optim.AdamW
+  params: $@network.parameters()
+  lr: $@options.lr
+  weight_decay: $@options.weight_decay
+lr_scheduler:
+  _target_: torch.optim.lr_scheduler.OneCycleLR
+  optimizer: "@optimizer"
+  max_lr: $@options.lr
+  total_steps: $@options.epochs * len(@train#dataloader)
+best_epoch:
+  _target_: monai_reshape.handlers.BestEpochHandler
+  network: "@network"
+
+train:
+  dataset:
+    _target_: monai_reshape.data.CachedImages
+    cache: "@cache"
+    labels: $@cohort.finding_labels
+    selected: $@cohort.within("train")
+  dataloader:
+    _target_: monai_reshape.data.BatchLoader
+    dataset: "@train#dataset"
+    batch_size: $@options.batch_size
+    sampler:
+      _target_: monai_reshape.data.EpochSampler
+      labels: "@train_labels"
+      balanced: $@options.weighted_sampling
+      batch_size: $@options.batch_size
+      seed: $@options.seed
+  inferer:
+    _target_: monai.inferers.SimpleInferer
+  handlers:
+    - _target_: monai_reshape.handlers.ReseedHandler
+      seed: $@options.seed
+      transforms: ["@augmentation"]
+    - _target_: monai_reshape.handlers.FiniteLossHandler
+    - _target_: monai.handlers.ValidationHandler
+      validator: "@validate#evaluator"
+      interval: 1
+    - _target_: monai_reshape.workflows.TrainingMonitor
+      log_dir: $@output.path / "tensorboard"
+      evaluator: "@validate#evaluator"
+      sensitivity: "@validate#metrics#sensitivity"
+      maps: "@maps"
+    - _target_: monai.handlers.LrScheduleHandler
+      lr_scheduler: "@lr_scheduler"
+      epoch_level: false
+      print_lr: false
+    - _target_: monai_reshape.handlers.ResumeHandler
+      path: $@output.path / "checkpoint.pt"
+      parts:
+        model: "@network"
+        optimizer: "@optimizer"
+        lr_scheduler: "@lr_scheduler"
+        loss: "@loss_function"
+        best: "@best_epoch"
+  precision: $workflows.mixed_precision(@local_device, @options.amp)
+  trainer:
+    _target_: monai.engines.SupervisedTrainer
+    device: "@local_device"
+    max_epochs: $@options.epochs
+    train_data_loader: "@train#dataloader"
+    prepare_batch:
+      _target_: monai_reshape.data.AugmentOnDevice
+      augmentation: "@augmentation"
+    network: $workflows.distributed(@network)
+    inferer: "@train#inferer"
+    loss_function: "@loss_function"
+    optimizer: "@optimizer"
+    optim_set_to_none: true
+    train_handlers: "@train#handlers"
+    amp: $@train#precision is not None
+    amp_kwargs: "@train#precision"
+    decollate: false
+
+# Always in full precision: half precision would merge the highest scores.
+validate:
+  dataset:
+    _target_: monai_reshape.data.CachedImages
+    cache: "@cache"
+    labels: $@cohort.labels
+    selected: $@cohort.within("validation")
+    groups: $@cohort.breasts
+  dataloader:
+    _target_: monai_reshape.data.BatchLoader
+    dataset: "@validate#dataset"
+    batch_size: $@options.batch_size
+  metrics:
+    sensitivity:
+      _target_: monai_reshape.metrics.SensitivityAtSpecificity
+      specificity: $@options.specificity
+      group_key: group
+    auc:
+      _target_: monai_reshape.metrics.AUC
+      group_key: group
+    partial_auc:
+      _target_: monai_reshape.metrics.PartialAUC
+      min_specificity: $min(0.8, @options.specificity)
+      standardized: true
+      group_key: group
+    pr_auc:
+      _target_: monai_reshape.metrics.PRAUC
+      group_key: group
+    loss:
+      _target_: monai_reshape.metrics.LogLoss
+      class_weights: "@loss_weights"
+      group_key: group
+  key_metric: "${@options.select_by: @validate#metrics[@options.select_by]}"
+  handlers:
+    - _target_: monai_reshape.handlers.SharedBuffersHandler
+      network: "@network"
+    - _target_: monai_reshape.handlers.ValidationThresholdHandler
+      loss: "@loss_function"
+    - "@best_epoch"
+  evaluator:
+    _target_: monai.engines.SupervisedEvaluator
+    device: "@local_device"
+    val_data_loader: "@validate#dataloader"
+    network: "@network"
+    key_val_metric: "@validate#key_metric"
+    additional_metrics: "@validate#metrics"
+    metric_cmp_fn: $operator.le if @options.select_by == "loss" else operator.ge
+    val_handlers: "@validate#handlers"
+    decollate: false
+
+held_out:
+  dataset:
+    _target_: monai_reshape.data.CachedImages
+    cache: "@cache"
+    labels: $@cohort.labels
+    selected: $@cohort.within("validation", "calibration", "test")
+  evaluator:
+    _target_: monai.engines.SupervisedEvaluator
+    device: "@local_device"
+    val_data_loader: $data.BatchLoader(@held_out#dataset, @options.batch_size)
+    network: "@network"
+    inferer: "@maps"
+    val_handlers: ["@maps"]
+    decollate: false
+
+initialize:
+  - $workflows.explain_errors()
+  - $@options.check()
+  - $workflows.start(@local_device, @options.seed)
+run:
+  # Building these checks the folder, the table, the weights, the lesions and every image, before anything is written.
+  - "@output"
+  - "@cohort"
+  - "@network"
+  - "@maps"
+  - "@train#trainer"
+  - $workflows.begin_run(@output, @config, @cohort, @cache)
+  - $@train#trainer.run()
+  - $workflows.finish_run(@output, @config, @cohort, @best_epoch, @held_out#evaluator, @preprocessing, @maps)
+finalize:
+  - $workflows.stop()
