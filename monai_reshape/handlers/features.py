@@ -1,0 +1,86 @@
+"""Reading a network's features from the forward passes of an engine."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+
+from ignite.engine import Engine, Events
+from torch import Tensor, nn
+
+from monai_reshape import ranks
+from monai_reshape.errors import InputError
+from monai_reshape.losses.tasks import batch_entry
+from monai_reshape.response import FeatureRecorder, ImageResponse, NoFeaturesError
+from monai_reshape.response.features import Features
+
+
+class FeatureListener:
+    """The base of handlers that want each batch's features; it runs no forward pass of its own.
+
+    Args:
+        network: the engine's network.
+        layers: as for `FeatureRecorder`.
+        optional: for a network whose features cannot be read, print why and do nothing, instead of raising.
+    """
+
+    def __init__(self, network: nn.Module, layers: Sequence[str] = (), optional: bool = False) -> None:
+        self.recorder, self.optional, self.listening = FeatureRecorder(network, layers), optional, True
+        self._hooks = ExitStack()
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.ITERATION_STARTED, self._start)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._finish)
+
+    def wanted(self, engine: Engine) -> bool:
+        """Whether to listen to this iteration."""
+        return self.listening
+
+    def hear(self, engine: Engine, index: Tensor, features: Features) -> None:
+        """Take a batch's ``index`` and its features."""
+        raise NotImplementedError
+
+    def _start(self, engine: Engine) -> None:
+        self._hooks.close()
+        if self.wanted(engine):
+            if not isinstance(engine.state.batch, Mapping) or "index" not in engine.state.batch:
+                raise InputError("response scores need batches that are dictionaries with 'index', each image's number")
+            self._index = batch_entry(engine.state.batch, "index").reshape(-1).cpu()
+            self._hooks.enter_context(self.recorder.recording(len(self._index)))
+
+    def _finish(self, engine: Engine) -> None:
+        self._hooks.close()
+        if not self.wanted(engine):
+            return
+        try:
+            features = self.recorder.take()
+        except NoFeaturesError as error:
+            if not self.optional:
+                raise
+            self.listening = False
+            ranks.say(f"There will be no response scores: {error}.")
+        else:
+            self.hear(engine, self._index, features)
+
+
+class ImageResponseCollector(FeatureListener):
+    """Scores an evaluator's images against a stored reference, in the pass that predicts them."""
+
+    def __init__(self, network: nn.Module, scorer: ImageResponse) -> None:
+        super().__init__(network, list(scorer.layers))
+        self.scorer = scorer.to(next(network.parameters()).device)
+        self._parts: list[tuple[Tensor, Tensor]] = []
+
+    def attach(self, engine: Engine) -> None:
+        super().attach(engine)
+        engine.add_event_handler(Events.EPOCH_STARTED, self._parts.clear)
+
+    def hear(self, engine: Engine, index: Tensor, features: Features) -> None:
+        self._parts.append((index, self.scorer(features)))
+
+    def gathered(self) -> dict[int, float]:
+        """Return {index: score} for the last run. Every rank must call this."""
+        parts = [part for shard in ranks.gather(self._parts) for part in shard]
+        return {
+            number: score
+            for index, scores in parts
+            for number, score in zip(index.tolist(), scores.tolist(), strict=True)
+        }

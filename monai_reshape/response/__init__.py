@@ -1,0 +1,19 @@
+"""Response scores: finding mislabelled, foreign and abnormal images by how a trained network reacts to them."""
+
+from monai_reshape.response.features import FeatureRecorder, NoFeaturesError, look_at
+from monai_reshape.response.fine_tuning import FineTuning, Responses, fine_tuned_responses
+from monai_reshape.response.image_response import ImageResponse
+from monai_reshape.response.label_response import label_responses
+from monai_reshape.response.scores import response_scores
+
+__all__ = [
+    "FeatureRecorder",
+    "FineTuning",
+    "ImageResponse",
+    "NoFeaturesError",
+    "Responses",
+    "fine_tuned_responses",
+    "label_responses",
+    "look_at",
+    "response_scores",
+]
