@@ -11,7 +11,7 @@ from monai_reshape.reports.style import BLUE, ORANGE
 MAP_COLORS = (ORANGE, BLUE)
 OUTLINE_COLOR, MARK_COLOR = (0, 255, 160), (255, 240, 60)
 MAX_OPACITY = 0.65
-SIDE_PER_LINE_WIDTH = 300
+SIDE_PER_LINE_WIDTH = 200
 
 
 def draw_overlay(
