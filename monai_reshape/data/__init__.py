@@ -1,6 +1,6 @@
 """Patient splits, the image cache, samplers and loaders, and demo phantoms."""
 
-from monai_reshape.data.batches import AugmentOnDevice, BatchLoader, CachedImages, FileBatches
+from monai_reshape.data.batches import AugmentOnDevice, BatchLoader, CachedImages, FileBatches, InputAsTarget
 from monai_reshape.data.cache import ImageCache
 from monai_reshape.data.mammogram_phantoms import write_mammogram_phantoms
 from monai_reshape.data.phantoms import write_phantoms
@@ -14,6 +14,7 @@ __all__ = [
     "EpochSampler",
     "FileBatches",
     "ImageCache",
+    "InputAsTarget",
     "balancing_weights",
     "split_by_patient",
     "write_mammogram_phantoms",

@@ -101,3 +101,11 @@ class AugmentOnDevice(PrepareBatch):
     def __call__(self, batchdata: Any, device: Any = None, non_blocking: bool = False, **kwargs: Any) -> Any:
         images, labels = default_prepare_batch(batchdata, device, non_blocking, **kwargs)
         return self.augmentation(images), labels
+
+
+class InputAsTarget(PrepareBatch):
+    """An engine's ``prepare_batch`` for an autoencoder: the images are their own labels."""
+
+    def __call__(self, batchdata: Any, device: Any = None, non_blocking: bool = False, **kwargs: Any) -> Any:
+        images = batchdata["image"].to(device, non_blocking=non_blocking, **kwargs)
+        return images, images

@@ -1,6 +1,6 @@
 """Reading a network's features from the forward passes of an engine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack
 
 from ignite.engine import Engine, Events
@@ -11,6 +11,7 @@ from monai_reshape.errors import InputError
 from monai_reshape.losses.tasks import batch_entry
 from monai_reshape.response import FeatureRecorder, ImageResponse, NoFeaturesError
 from monai_reshape.response.features import Features
+from monai_reshape.response.inputs import first_parameter
 
 
 class FeatureListener:
@@ -18,12 +19,11 @@ class FeatureListener:
 
     Args:
         network: the engine's network.
-        layers: as for `FeatureRecorder`.
         optional: for a network whose features cannot be read, print why and do nothing, instead of raising.
     """
 
-    def __init__(self, network: nn.Module, layers: Sequence[str] = (), optional: bool = False) -> None:
-        self.recorder, self.optional, self.listening = FeatureRecorder(network, layers), optional, True
+    def __init__(self, network: nn.Module, optional: bool = False) -> None:
+        self.recorder, self.optional, self.listening = FeatureRecorder(network), optional, True
         self._hooks = ExitStack()
 
     def attach(self, engine: Engine) -> None:
@@ -43,7 +43,7 @@ class FeatureListener:
         if self.wanted(engine):
             if not isinstance(engine.state.batch, Mapping) or "index" not in engine.state.batch:
                 raise InputError("response scores need batches that are dictionaries with 'index', each image's number")
-            self._index = batch_entry(engine.state.batch, "index").reshape(-1).cpu()
+            self._index: Tensor = batch_entry(engine.state.batch, "index").reshape(-1).cpu()
             self._hooks.enter_context(self.recorder.recording(len(self._index)))
 
     def _finish(self, engine: Engine) -> None:
@@ -62,18 +62,25 @@ class FeatureListener:
 
 
 class ImageResponseCollector(FeatureListener):
-    """Scores an evaluator's images against a stored reference, in the pass that predicts them."""
+    """Scores an evaluator's images against a stored reference, in the pass that predicts them; idle until `use`."""
 
-    def __init__(self, network: nn.Module, scorer: ImageResponse) -> None:
-        super().__init__(network, list(scorer.layers))
-        self.scorer = scorer.to(next(network.parameters()).device)
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__(network)
+        self.scorer: ImageResponse | None = None
+        self.listening = False
         self._parts: list[tuple[Tensor, Tensor]] = []
+
+    def use(self, scorer: ImageResponse) -> None:
+        """Score with `scorer` from now on."""
+        self.scorer = scorer.to(first_parameter(self.recorder.network).device)
+        self.recorder.layers, self.listening = list(scorer.layers), True
 
     def attach(self, engine: Engine) -> None:
         super().attach(engine)
         engine.add_event_handler(Events.EPOCH_STARTED, self._parts.clear)
 
     def hear(self, engine: Engine, index: Tensor, features: Features) -> None:
+        assert self.scorer
         self._parts.append((index, self.scorer(features)))
 
     def gathered(self) -> dict[int, float]:

@@ -16,9 +16,8 @@ from torch.utils.tensorboard import SummaryWriter
 from monai_reshape import ranks
 from monai_reshape.errors import InputError
 from monai_reshape.handlers.features import FeatureListener
-from monai_reshape.losses.tasks import batch_entry
-from monai_reshape.losses.tasks import plain_batch
-from monai_reshape.response import ImageResponse, label_responses
+from monai_reshape.losses.tasks import batch_entry, plain_batch
+from monai_reshape.response import label_responses, mixed_responses
 from monai_reshape.response.features import Features, joined, rows_of
 from monai_reshape.response.image_response import MIN_REFERENCE
 from monai_reshape.tables import write_table
@@ -103,6 +102,7 @@ class ResponseScoreHandler(FeatureListener):
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         self._sums = pd.DataFrame(state["sums"].numpy(), state["index"].numpy(), list(SUMS))
+        self._training = True  # only a trainer resumes
 
     def wanted(self, engine: Engine) -> bool:
         return self.listening and not (self._training and engine.state.epoch > self.epochs)
@@ -124,7 +124,7 @@ class ResponseScoreHandler(FeatureListener):
             self._score(block)
         shards = ranks.gather((self._scored, self._training))
         scored, training = [part for shard, _ in shards for part in shard], any(flag for _, flag in shards)
-        if scored and not (training and engine.state.epoch > self.epochs):
+        if scored:
             scores = pd.concat(scored).groupby(level=0).mean()
             sums = pd.DataFrame({"weight": 1.0, "rank": scores.rank(pct=True), "score": scores})
             first = not training or engine.state.epoch == 1
@@ -136,9 +136,9 @@ class ResponseScoreHandler(FeatureListener):
         numbers = [part for shard in ranks.gather([rows.numbers for rows in held]) for part in shard]
         if not numbers:
             return []
-        numbers = np.random.default_rng(0).permutation(torch.cat(numbers).unique())
+        shuffled = np.random.default_rng(0).permutation(torch.cat(numbers).unique())
         own = []
-        for place, members in enumerate(np.array_split(numbers, ceil(len(numbers) / BLOCK))):
+        for place, members in enumerate(np.array_split(shuffled, ceil(len(shuffled) / BLOCK))):
             shards = ranks.gather([rows.select(torch.isin(rows.numbers, torch.from_numpy(members))) for rows in held])
             if place % ranks.world_size() == ranks.rank():
                 own.append(_Rows.join([rows for shard in shards for rows in shard]))
@@ -152,7 +152,7 @@ class ResponseScoreHandler(FeatureListener):
         device = next(self.recorder.network.parameters()).device
         features = {layer: values.to(device) for layer, values in rows.features.items()}
         if not self.labels:
-            scores = ImageResponse.fit(features, suspects=torch.ones(len(rows.numbers), dtype=torch.bool))[1]
+            scores = mixed_responses(features)
         elif rows.labels.shape[1] == 1:
             scores = label_responses(features, F.one_hot(rows.labels[:, 0].unique(return_inverse=True)[1]))
         else:

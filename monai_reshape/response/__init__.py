@@ -4,6 +4,7 @@ from monai_reshape.response.features import FeatureRecorder, NoFeaturesError, lo
 from monai_reshape.response.fine_tuning import FineTuning, Responses, fine_tuned_responses
 from monai_reshape.response.image_response import ImageResponse
 from monai_reshape.response.label_response import label_responses
+from monai_reshape.response.mixed_response import mixed_responses
 from monai_reshape.response.scores import response_scores
 
 __all__ = [
@@ -15,5 +16,6 @@ __all__ = [
     "fine_tuned_responses",
     "label_responses",
     "look_at",
+    "mixed_responses",
     "response_scores",
 ]

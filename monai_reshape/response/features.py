@@ -19,9 +19,9 @@ DEPTHS = 6
 EARLY_BIAS = 1.5  # more of the depths lie early, where a network neither memorises labels nor discards what is foreign
 MAX_FEATURES = 1024
 MAX_GRID = 4
-POOLS = {1: F.adaptive_avg_pool1d, 2: F.adaptive_avg_pool2d, 3: F.adaptive_avg_pool3d}
+POOLS: dict[int, Any] = {1: F.adaptive_avg_pool1d, 2: F.adaptive_avg_pool2d, 3: F.adaptive_avg_pool3d}
 
-Features = dict[str, Tensor]  # {layer: (N, features)}
+Features = dict[str, Tensor]  # {layer: (N, channels, cells)}
 
 
 class NoFeaturesError(InputError):
@@ -43,8 +43,8 @@ def pooled(layer: nn.Module, inputs: Tensor) -> Tensor:
         values = values.reshape(len(values), -1, values.shape[-1]).transpose(1, 2)
     channels, *sides = values.shape[1:]
     grid = int(np.clip((MAX_FEATURES / channels) ** (1 / len(sides)), 1, MAX_GRID))
-    values = POOLS[len(sides)](values, [min(grid, side) for side in sides]).float().flatten(1)
-    return F.adaptive_avg_pool1d(values, MAX_FEATURES) if values.shape[1] > MAX_FEATURES else values
+    values = POOLS[len(sides)](values, [min(grid, side) for side in sides]).float().flatten(2)
+    return F.adaptive_avg_pool1d(values[..., 0], MAX_FEATURES)[..., None] if channels > MAX_FEATURES else values
 
 
 class FeatureRecorder:
@@ -69,12 +69,14 @@ class FeatureRecorder:
     @contextmanager
     def recording(self, count: int) -> Iterator[None]:
         """Watch a forward pass on `count` images."""
-        names = {module: name for name, module in self._modules.items() if name in self.layers or not self.layers}
+        names: dict[nn.Module, str] = {
+            module: name for name, module in self._modules.items() if name in self.layers or not self.layers
+        }
         self._seen = {}
 
         def see(module: nn.Module, inputs: tuple[Any, ...], _: Any) -> None:
-            # Layers that see patches or windows have another number of rows.
-            if names[module] not in self._seen and inputs and inputs[0].ndim > 1 and len(inputs[0]) == count:
+            # A deep copy of the network brings this hook along; and layers that see patches have other rows.
+            if module in names and names[module] not in self._seen and inputs and inputs[0].shape[:-1][:1] == (count,):
                 self._seen[names[module]] = pooled(module, inputs[0])
                 self.in_training = self.network.training
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -82,8 +83,7 @@ def fine_tuned_responses(
     settings = settings or FineTuning()
     check_ordered(samples)
     labels = None if labels is None else as_labels(labels)
-    # The wrapper lets the network's own forward hooks, and a network that is a single layer, be traced like any other.
-    network = nn.Sequential(copy.deepcopy(bare(network))).requires_grad_(False)
+    network = nn.Sequential(_Copy(), copy.deepcopy(bare(network))).requires_grad_(False)
     sums, done = [], 0
     with untouched(network):
         for images in batches(samples, network, "samples"):
@@ -102,6 +102,13 @@ def fine_tuned_responses(
     if not responses.scores.isfinite().all():
         raise InputError(f"fine-tuning diverged at lr={settings.lr:g}; lower it")
     return responses._replace(scores=-responses.scores)
+
+
+class _Copy(nn.Module):
+    """Stands before the network, which may overwrite its input."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return images.clone()
 
 
 class _Tuner:
@@ -128,8 +135,9 @@ class _Tuner:
         self.copies = max(step_bytes // (copy_bytes + 2 * sum(sizes)), 1)
         self.passes = max(step_bytes // (4 * max(sizes)), 1)
         try:
-            self._run(self._stacked(2), inputs, None)
-        except RuntimeError:  # vmap cannot follow code that branches on a tensor's values
+            with warnings.catch_warnings(action="error", category=UserWarning), torch.enable_grad():
+                self._run(self._stacked(2), [torch.stack([values] * 2) for values in inputs], 0).sum().backward()
+        except (RuntimeError, UserWarning):  # vmap lacks some operations, and cannot branch on a tensor's values
             self.copies = 1
 
     def prepare(self, images: Tensor) -> tuple[Tensor, ...]:
@@ -195,7 +203,7 @@ class _Tuner:
 
 
 def _adapted_parameters(wrapper: nn.Module, example: Tensor, layers: int | str | Sequence[str]) -> set[nn.Parameter]:
-    network = wrapper.get_submodule("0")
+    network = wrapper.get_submodule("1")
     modules = dict(network.named_modules())
     if isinstance(layers, int):
         found = list(weight_layers(network, example))

@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import ceil
 
 import torch
 from torch import Tensor
 
 from monai_reshape.errors import InputError
-from monai_reshape.response.features import Features, rows_of
+from monai_reshape.response.features import Features
 
 MIN_REFERENCE = 4
-TRUSTED_SHARE = 0.75
-TRIMMING_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -31,41 +28,35 @@ class ImageResponse:
     layers: Mapping[str, Mapping[str, Tensor]]
 
     @classmethod
-    def fit(cls, reference: Features, suspects: Tensor | None = None) -> tuple["ImageResponse", Tensor]:
-        """Return the scorer, and each reference image's score as if that image had been left out.
+    def fit(
+        cls, features: Features, trusted: Tensor | None = None, damping: float = 1.0
+    ) -> tuple["ImageResponse", Tensor]:
+        """Return the scorer, and each image's score as if that image had been left out.
 
         Args:
-            reference: the features of the reference images.
-            suspects: a mask of those that may be foreign themselves. The most unusual quarter of these is set aside,
-                in a few rounds, since the images of a second domain would otherwise vouch for one another.
+            features: of the images.
+            trusted: a mask of those that form the reference; all by default.
+            damping: in units of the mean eigenvalue.
         """
-        count = len(next(iter(reference.values())))
+        count = len(next(iter(features.values())))
         if count < MIN_REFERENCE:
             raise InputError(f"the reference needs at least {MIN_REFERENCE} different images, got {count}")
-        rows = torch.arange(0) if suspects is None else suspects.nonzero()[:, 0]
-        trusted, spared = torch.ones(count, dtype=torch.bool), ceil(TRUSTED_SHARE * len(rows))
-        for _ in range(TRIMMING_ROUNDS if spared < len(rows) else 0):
-            scores = cls._fit(reference, trusted)[1]
-            trusted[rows] = False
-            trusted[rows[scores[rows].argsort(descending=True, stable=True)[:spared]]] = True
-        return cls._fit(reference, trusted)
-
-    @classmethod
-    def _fit(cls, reference: Features, trusted: Tensor) -> tuple["ImageResponse", Tensor]:
+        trusted = torch.ones(count, dtype=torch.bool) if trusted is None else trusted
         layers, relative = {}, []
-        for layer, values in rows_of(reference, trusted).items():
+        for layer, everyone in features.items():
+            values = everyone[trusted].flatten(1)
             mean = values.mean(0)
             centred = values - mean
             scatter = (centred.T @ centred).double()
             if not scatter.isfinite().all():
                 raise InputError(f"the inputs of layer {layer!r} are not finite; has training diverged?")
             identity = torch.eye(len(scatter)).to(scatter)
-            root = torch.linalg.cholesky(scatter + (scatter.diagonal().mean() or 1.0) * identity)
+            root = torch.linalg.cholesky(scatter + damping * (scatter.diagonal().mean() or 1.0) * identity)
             whitening = torch.linalg.solve_triangular(root, identity, upper=False).T.to(values).contiguous()
             moments = {"mean": mean, "whitening": whitening, "count": torch.tensor(len(values))}
-            leverage = _leverage(moments, reference[layer])
+            leverage = _leverage(moments, everyone)
             leverage[trusted] /= (1 - leverage[trusted]).clamp(min=1e-12)  # Sherman and Morrison
-            layers[layer] = moments | {"median": leverage.median()}
+            layers[layer] = moments | {"median": leverage[trusted].median()}
             relative.append(leverage / layers[layer]["median"])
         return cls(layers), -torch.stack(relative).mean(0)
 
@@ -80,5 +71,5 @@ class ImageResponse:
 
 
 def _leverage(moments: Mapping[str, Tensor], values: Tensor) -> Tensor:
-    whitened = (values.to(moments["mean"]) - moments["mean"]) @ moments["whitening"]
+    whitened = (values.flatten(1).to(moments["mean"]) - moments["mean"]) @ moments["whitening"]
     return whitened.square().sum(1).cpu().double() + 1 / moments["count"].item()

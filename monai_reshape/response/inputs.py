@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -58,7 +58,7 @@ def batches(images: Images, network: nn.Module, name: str) -> Iterator[Tensor]:
     elif isinstance(images, Dataset):
         images = DataLoader(images, batch_size=32)
     like, count = first_parameter(network), 0
-    for batch in images:
+    for batch in cast(Iterable[Any], images):
         batch = batch["image"] if isinstance(batch, Mapping) else batch[0] if isinstance(batch, list | tuple) else batch
         batch = plain_batch(batch).detach()
         if batch.is_floating_point() and not (finite := batch.isfinite()).all():

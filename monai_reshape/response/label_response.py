@@ -39,18 +39,18 @@ def label_responses(features: Features, targets: Tensor) -> Tensor:
 
 
 class LeaveOneOut:
-    """Ridge regression with an intercept on `values` (N, features), solved once for every damping and left-out row."""
+    """Ridge regression with an intercept on `values` (N, ...), solved once for every damping and left-out row."""
 
     def __init__(self, values: Tensor, layer: str = "") -> None:
         if not values.isfinite().all():
             raise InputError(f"the inputs of layer {layer!r} are not finite; has training diverged?")
-        centred = (values - values.mean(0)).double()
+        centred = (values - values.mean(0)).flatten(1).double()
         rows, width = centred.shape
         energies, axes = torch.linalg.eigh(centred.T @ centred if width <= rows else centred @ centred.T)
         energies = energies.clamp(min=0)
-        self.components = centred @ axes if width <= rows else axes * energies.sqrt()
+        self.components = (centred @ axes if width <= rows else axes * energies.sqrt()).to(values)
         dampings = energies.new_tensor(DAMPINGS) * (energies.sum() / width or 1.0)
-        self.gains = 1 / (energies + dampings[:, None])
+        self.gains = (1 / (energies + dampings[:, None])).to(values)
         self.leverages = 1 / rows + self.gains @ self.components.square().T
 
     def predict(self, targets: Tensor) -> Tensor:

@@ -20,7 +20,9 @@ def watching(modules: Iterable[nn.Module], see: Callable[[nn.Module, tuple[Any, 
 
 def weight_layers(network: nn.Module, images: Tensor) -> dict[str, tuple[int, ...]]:
     """Run `network`; return {name: the input's shape} of its convolutional and dense layers, by their last use."""
-    names = {module: name for name, module in network.named_modules() if isinstance(module, WEIGHT_LAYERS)}
+    names: dict[nn.Module, str] = {
+        module: name for name, module in network.named_modules() if isinstance(module, WEIGHT_LAYERS)
+    }
     shapes: dict[str, tuple[int, ...]] = {}
 
     def see(module: nn.Module, inputs: tuple[Any, ...], _: Any) -> None:

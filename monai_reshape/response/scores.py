@@ -12,6 +12,7 @@ from monai_reshape.response.fine_tuning import FineTuning, fine_tuned_responses
 from monai_reshape.response.image_response import ImageResponse
 from monai_reshape.response.inputs import Images, as_labels, check_label_count, check_ordered
 from monai_reshape.response.label_response import label_responses
+from monai_reshape.response.mixed_response import mixed_responses
 
 
 def response_scores(
@@ -19,7 +20,7 @@ def response_scores(
 ) -> Tensor:
     """Return how strongly a trained network responds to each sample. Scores are at most 0, and lower is more unusual.
 
-    Without `labels`, low scores are images unlike the reference. With them, low scores are labels that are likely wrong.
+    Without `labels`, low scores are images unlike the reference. With them, they are labels that are likely wrong.
     The network, its batch statistics, its mode and torch's random state are left as they were.
 
     Args:
@@ -29,8 +30,9 @@ def response_scores(
         reference: the images that the network was trained on, or others known to be in order, in the same forms. To
             search the training set itself, pass it twice.
         labels: one for each sample, in order: a class index, or a row of 0 and 1 for a multi-label network.
-        method: ``"default"`` takes one forward pass an image and has nothing to tune; see `ImageResponse` and
-            `label_responses`. ``"paper"`` is Algorithm 1 of Gao and Wu (2020), and a `FineTuning` changes its settings.
+        method: ``"default"`` takes one forward pass an image and has nothing to tune; see `ImageResponse`,
+            `mixed_responses` and `label_responses`.
+            ``"paper"`` is Algorithm 1 of Gao and Wu (2020), and a `FineTuning` changes its settings.
 
     Returns:
         One float64 score a sample, on the CPU.
@@ -57,10 +59,14 @@ def response_scores(
 def _of_images(asked: Seen, known: Seen) -> Tensor:
     """A sample is recognised in the reference by its pixels, so that neither it nor a copy of it vouches for it."""
     distinct = {digest: row for row, digest in enumerate(known.digests)}
-    places, wanted = {digest: place for place, digest in enumerate(distinct)}, set(asked.digests)
-    suspects = torch.tensor([digest in wanted for digest in distinct])
-    scorer, left_out = ImageResponse.fit(rows_of(known.features, list(distinct.values())), suspects)
+    places, features = (
+        {digest: place for place, digest in enumerate(distinct)},
+        rows_of(known.features, [*distinct.values()]),
+    )
     place = torch.tensor([places.get(digest, -1) for digest in asked.digests])
+    if (place >= 0).all():
+        return mixed_responses(features)[place]
+    scorer, left_out = ImageResponse.fit(features)
     return torch.where(place < 0, scorer(asked.features), left_out[place])
 
 

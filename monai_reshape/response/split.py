@@ -24,7 +24,7 @@ def split_network(network: nn.Module, adapted: Collection[nn.Parameter], example
     """
     try:
         split = _cut(network, set(adapted), example)
-        inputs, expected = split.frozen(example.clone()), network(example.clone())
+        inputs, expected = split.frozen(example), network(example)
         for _ in range(2):  # the second pass shows a tail that overwrites its inputs
             torch.testing.assert_close(split.tail(*inputs), expected)
     except Exception:  # tracing runs the user's code on stand-ins, which can raise anything

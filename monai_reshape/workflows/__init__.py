@@ -1,35 +1,49 @@
 """What the bundles share: options, the process group, cohorts and run folders."""
 
+from monai_reshape.workflows.audit import AuditOptions, audit_cohort, audit_run, shuffled_loader
 from monai_reshape.workflows.cohort import Cohort, training_cohort
 from monai_reshape.workflows.evaluation import evaluate_run, evaluation_cohort, leave_out_seen
 from monai_reshape.workflows.inference import images_to_score, score_folder
 from monai_reshape.workflows.localization import MapJudge
 from monai_reshape.workflows.map_files import MapWriter
 from monai_reshape.workflows.monitor import TrainingMonitor
+from monai_reshape.workflows.one_class import OneClassInferer, OneClassOptions, one_class_cohort
 from monai_reshape.workflows.options import (
     EvaluateOptions,
     InferenceOptions,
+    JudgingOptions,
     LocalizationOptions,
     MammoOptions,
+    ScoringOptions,
     TrainOptions,
 )
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.process import distributed, explain_errors, local_device, mixed_precision, start, stop
 from monai_reshape.workflows.run_folder import RunFolder
 from monai_reshape.workflows.training import begin_run, finish_run, run_config
+from monai_reshape.workflows.unusual import TrainingMoments, UnusualMarks
 
 __all__ = [
+    "AuditOptions",
     "Cohort",
     "EvaluateOptions",
     "InferenceOptions",
+    "JudgingOptions",
     "LocalizationOptions",
     "MammoOptions",
     "MapJudge",
     "MapWriter",
+    "OneClassInferer",
+    "OneClassOptions",
     "OutputFolder",
     "RunFolder",
+    "ScoringOptions",
     "TrainOptions",
+    "TrainingMoments",
     "TrainingMonitor",
+    "UnusualMarks",
+    "audit_cohort",
+    "audit_run",
     "begin_run",
     "distributed",
     "evaluate_run",
@@ -40,8 +54,10 @@ __all__ = [
     "leave_out_seen",
     "local_device",
     "mixed_precision",
+    "one_class_cohort",
     "run_config",
     "score_folder",
+    "shuffled_loader",
     "start",
     "stop",
     "training_cohort",

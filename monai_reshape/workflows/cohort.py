@@ -14,7 +14,7 @@ from monai_reshape.data.splits import check_both_classes, split_by_patient
 from monai_reshape.errors import InputError, listing
 from monai_reshape.tables import find_column, load_manifest
 from monai_reshape.workflows.identities import Identities
-from monai_reshape.workflows.options import BreastColumns, LocalizationOptions, TableOptions, TrainOptions
+from monai_reshape.workflows.options import BreastColumns, FitOptions, LocalizationOptions, TableOptions, TrainOptions
 from monai_reshape.workflows.question import Question
 
 PHANTOMS: dict[str, tuple[Callable[[Path], Path], str]] = {
@@ -133,29 +133,40 @@ def _class_indices(images: pd.DataFrame, manifests: list[pd.DataFrame], classes:
 def training_cohort(options: TrainOptions) -> Cohort:
     """Return the checked and split images of a training run; phantoms if no data was given."""
     organ = "breast" if options.unit == "breast" else "chest"
-    write, finding = PHANTOMS[organ]
+    finding = PHANTOMS[organ][1]
     localizes = isinstance(options, LocalizationOptions)
     benign = options.benign if isinstance(options, LocalizationOptions) else None
     question = Question(options.target or [finding], options.positive, options.classes, options.unit, benign)
     if options.dataset_dir:
         cohort = read_cohort(options, options.dataset_dir, options.labels, question)
     else:
-        labels = _phantoms(options.cache_dir / f"{organ}-phantoms", write)
-        ranks.say(f"No --dataset_dir was given, so this is a demonstration on the files in {labels.parent}")
-        cohort = read_cohort(options, labels.parent, [labels], question)
-        cohort.note(SYNTHETIC)
-        cohort.lesions = labels.with_name("lesions.csv") if localizes else None
-    fractions = {name: getattr(options, f"{name}_fraction") for name in ("validation", "calibration", "test")}
-    cohort.images["split"] = split_by_patient(cohort.images.assign(label=cohort.labels), fractions, options.split_seed)
+        cohort = phantom_cohort(options, organ, question)
+        cohort.lesions = cohort.folder / "lesions.csv" if localizes else None
+    strata = cohort.images.assign(label=cohort.labels)
+    cohort.images["split"] = split_by_patient(strata, options.fractions, options.split_seed)
     check_both_classes(cohort.cases)
     learnt = set(cohort.labels[cohort.within("train")])
     if absent := [name for index, name in enumerate(options.classes or ()) if index not in learnt]:
         raise InputError(f"no patient with {listing(absent)} is left for training; add patients, or merge classes")
+    check_and_show_splits(cohort)
+    return cohort
+
+
+def check_and_show_splits(cohort: Cohort) -> None:
+    """Print each split's size, if every process gets a validation image."""
     if (count := cohort.within("validation").sum()) < ranks.world_size():
         raise InputError(f"{count} validation images are too few for {ranks.world_size()} processes; start fewer")
     for split, rows in sorted(cohort.images.groupby("split"), key=lambda item: -len(item[1])):
         patients, positives = rows["patient"].nunique(), rows["label"].sum()
         ranks.say(f"{split:>12}: {len(rows):,} images of {patients:,} patients, {positives:,} positive")
+
+
+def phantom_cohort(options: FitOptions, organ: str, question: Question) -> Cohort:
+    """Return the images of a demonstration."""
+    labels = _phantoms(options.cache_dir / f"{organ}-phantoms", PHANTOMS[organ][0])
+    ranks.say(f"No --dataset_dir was given, so this is a demonstration on the files in {labels.parent}")
+    cohort = read_cohort(options, labels.parent, [labels], question)
+    cohort.note(SYNTHETIC)
     return cohort
 
 

@@ -14,13 +14,13 @@ from monai_reshape.data.splits import check_both_classes
 from monai_reshape.errors import InputError
 from monai_reshape.workflows.cohort import Cohort, read_cohort
 from monai_reshape.workflows.localization import MapJudge
-from monai_reshape.workflows.options import EvaluateOptions
+from monai_reshape.workflows.options import JudgingOptions
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.results import score_images, with_scores, write_results
 from monai_reshape.workflows.run_folder import RunFolder
 
 
-def evaluation_cohort(options: EvaluateOptions, run: RunFolder) -> Cohort:
+def evaluation_cohort(options: JudgingOptions, run: RunFolder) -> Cohort:
     """Return the run's own held-out images or, given a table or a folder of other images, those as the test split."""
     own = run.images().query("split != 'train'").reset_index(drop=True)
     folder = options.dataset_dir or Path(run.config["dataset_dir"])
@@ -35,7 +35,9 @@ def evaluation_cohort(options: EvaluateOptions, run: RunFolder) -> Cohort:
         raise InputError(f"this run has fixed classes, {run.question.classes}; leave out --target")
     if options.labels and list(map(str, options.labels)) == run.config["labels"]:  # read it as training did
         names = [*options.for_reader(), "laterality_column", "view_column", "exam_column"]
-        inherited: dict[str, Any] = {name: getattr(options, name) or run.config.get(name) for name in names}
+        inherited: dict[str, Any] = {
+            name: getattr(options, name) or run.config.get(name) for name in names if hasattr(options, name)
+        }
         options = replace(options, **inherited)
     cohort = read_cohort(
         options, folder, options.labels, replace(run.question, target=options.target or run.question.target)
@@ -72,7 +74,7 @@ def leave_out_seen(cohort: Cohort, cache: ImageCache, run: RunFolder) -> pd.Seri
 
 
 def evaluate_run(
-    options: EvaluateOptions,
+    options: JudgingOptions,
     run: RunFolder,
     output: OutputFolder,
     cohort: Cohort,

@@ -10,13 +10,14 @@ from monai_reshape.radiographs import NotAnImageError
 from monai_reshape.tables import list_files, load_manifest, write_table
 from monai_reshape.workflows.identities import Identities
 from monai_reshape.workflows.maps import MapInferer
-from monai_reshape.workflows.options import InferenceOptions
+from monai_reshape.workflows.options import BreastColumns, ScoringOptions
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.results import score_images, with_scores, write_predictions
 from monai_reshape.workflows.run_folder import RunFolder
+from monai_reshape.workflows.unusual import UnusualMarks
 
 
-def images_to_score(options: InferenceOptions) -> pd.DataFrame:
+def images_to_score(options: ScoringOptions) -> pd.DataFrame:
     """Return the images that ``--labels`` names or else every file, since radiographs often have no extension."""
     assert options.dataset_dir
     if options.labels:
@@ -26,13 +27,14 @@ def images_to_score(options: InferenceOptions) -> pd.DataFrame:
 
 
 def score_folder(
-    options: InferenceOptions,
+    options: ScoringOptions,
     run: RunFolder,
     output: OutputFolder,
     images: pd.DataFrame,
     batches: FileBatches,
     evaluator: Evaluator,
     maps: MapInferer | None = None,
+    unusual: UnusualMarks | None = None,
 ) -> None:
     """Write ``predictions.csv`` for the readable images. If others failed, list them in ``failures.csv`` and raise."""
     point, question = run.operating_point, run.question
@@ -45,7 +47,7 @@ def score_folder(
     }
     passed_over = len(errors) - len(failures)
     failures |= {at: f"{batches.files[at]}: no finite score" for at in scores.index[scores["score"].isna()]}
-    scores = scores.dropna()
+    scores = scores.dropna().join(unusual.columns()) if unusual else scores.dropna()
     marks = maps.marks_table(images["image"]) if maps and maps.active else None
 
     def write() -> None:
@@ -57,7 +59,7 @@ def score_folder(
             write_table(output.path / "failures.csv", images.loc[causes.index, ["image"]].assign(error=causes))
         if len(scores):
             rows = images.iloc[scores.index].reset_index(drop=True)
-            if question.unit == "breast":
+            if question.unit == "breast" and isinstance(options, BreastColumns):
                 identities = Identities(options.dataset_dir, rows, print)
                 identities.add_patients()
                 identities.add_breasts(options)
@@ -68,6 +70,7 @@ def score_folder(
                 f"Scored {len(scores):,} images, and passed over {passed_over:,} files that are not images.",
                 f"{cases['decision'].sum():,} of {len(cases):,} {question.unit}s are positive ({question}).",
                 point.promise,
+                *([unusual.summary(scores)] if unusual else []),
                 f"Scores: {output.path / 'predictions.csv'}",
                 sep="\n",
                 flush=True,

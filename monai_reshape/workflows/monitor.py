@@ -35,7 +35,7 @@ class TrainingMonitor:
         self,
         log_dir: str | Path,
         evaluator: Engine,
-        sensitivity: SensitivityAtSpecificity,
+        sensitivity: SensitivityAtSpecificity | None = None,
         maps: MapJudge | None = None,
     ) -> None:
         self.log_dir, self.evaluator, self.sensitivity, self.maps = log_dir, evaluator, sensitivity, maps
@@ -66,10 +66,8 @@ class TrainingMonitor:
         if self.writer:
             self.writer.add_scalar("train/loss", value, step)
             self.writer.add_scalar("train/learning_rate", engine.optimizer.param_groups[0]["lr"], step)
-            if step == 1:
-                self.writer.add_images("train/inputs", output["image"][:SAMPLE_INPUTS], step)
 
-    def _end_epoch(self, engine: Engine) -> None:
+    def _end_epoch(self, engine: Any) -> None:
         self.bar.close()
         loss, steps, boosted, positives = torch.stack(ranks.gather(self.totals)).sum(0).tolist()
         metrics, step = self.evaluator.state.metrics, engine.state.iteration
@@ -81,9 +79,13 @@ class TrainingMonitor:
         for tag, value in scalars.items():
             if isinstance(value, float) and math.isfinite(value):
                 self.writer.add_scalar(tag, value, step)
-        scores, labels = (part[:, 0] for part in self.sensitivity.last_cases)
-        figure = roc_figure(scores, labels, [self.sensitivity.specificity])
-        self.writer.add_figure("validation/roc", figure, step, close=False)
+        if engine.state.epoch == 1:  # validation images stand in, so that the run folder holds no training image
+            batch = engine.prepare_batch(next(iter(self.evaluator.state.dataloader or ())), engine.state.device)
+            self.writer.add_images("train/inputs", batch[0][:SAMPLE_INPUTS], step)
+        if self.sensitivity:
+            scores, labels = (part[:, 0] for part in self.sensitivity.last_cases)
+            figure = roc_figure(scores, labels, [self.sensitivity.specificity])
+            self.writer.add_figure("validation/roc", figure, step, close=False)
         if self.maps and (overlays := self.maps.validation_overlays()):
             self.writer.add_images("validation/saliency", np.stack(overlays), step, dataformats="NHWC")
         self.writer.flush()

@@ -32,15 +32,12 @@ def option(convert: values.Converter, for_reader: bool = False) -> Any:
 
 
 @dataclass(frozen=True)
-class Options:
+class JobOptions:
     """What every config takes."""
 
     dataset_dir: Path | None = option(optional(path))
     output_dir: Path | None = option(optional(path))
     batch_size: int = option(whole(1, 65536))
-    labels: list[Path] | None = option(optional(several(path, bare_commas=False)))
-    image_column: str | None = option(optional(text), for_reader=True)
-    patient_column: str | None = option(optional(text), for_reader=True)
 
     @classmethod
     def from_config(cls) -> Self:
@@ -63,6 +60,15 @@ class Options:
         for name, meaning in meanings.items():
             if getattr(self, name) is None:
                 raise InputError(f"give --{name}: {meaning}")
+
+
+@dataclass(frozen=True)
+class Options(JobOptions):
+    """What configs that can read a table of images take."""
+
+    labels: list[Path] | None = option(optional(several(path, bare_commas=False)))
+    image_column: str | None = option(optional(text), for_reader=True)
+    patient_column: str | None = option(optional(text), for_reader=True)
 
 
 @dataclass(frozen=True)
@@ -104,12 +110,9 @@ class LesionOptions(TableOptions):
 
 
 @dataclass(frozen=True)
-class TrainOptions(LesionOptions):
-    """The options of ``train.yaml``."""
+class FitOptions(TableOptions):
+    """What every ``train.yaml`` takes."""
 
-    unit: ClassVar[str] = "image"  # what gets a decision
-
-    classes: list[str] | None = option(optional(several(text)))
     positive: str = option(choice("present", "absent"))
     validation_fraction: float = option(values.rate)
     calibration_fraction: float = option(values.fraction)
@@ -119,14 +122,37 @@ class TrainOptions(LesionOptions):
     resume: bool = option(flag)
     specificity: float = option(values.rate)
     confidence: float = option(values.rate)
-    backbone: str = option(lambda name, value: check_backbone(text(name, value).lower()))
-    weights: str = option(text)
-    frozen: bool = option(flag)
-    image_size: int | list[int] = option(values.size)
     equalize: bool = option(flag)
     dynamic_window: bool = option(flag)
     epochs: int = option(whole(1, 100_000))
     lr: float = option(values.number)
+
+    @property
+    def fractions(self) -> dict[str, float]:
+        return {name: getattr(self, f"{name}_fraction") for name in ("validation", "calibration", "test")}
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    def check(self) -> None:
+        super().check()
+        self.require(output_dir="the folder for this run")
+        if self.labels or self.target:
+            self.require(dataset_dir="the folder that holds the images")
+
+
+@dataclass(frozen=True)
+class TrainOptions(FitOptions, LesionOptions):
+    """The options of a classifier's ``train.yaml``."""
+
+    unit: ClassVar[str] = "image"  # what gets a decision
+
+    classes: list[str] | None = option(optional(several(text)))
+    backbone: str = option(lambda name, value: check_backbone(text(name, value).lower()))
+    weights: str = option(text)
+    frozen: bool = option(flag)
+    image_size: int | list[int] = option(values.size)
     weight_decay: float = option(values.number)
     loss: str = option(choice("auc_reshaping", "cross_entropy"))
     boosts: list[float] = option(several(values.number))
@@ -151,11 +177,8 @@ class TrainOptions(LesionOptions):
 
     def check(self) -> None:
         super().check()
-        self.require(output_dir="the folder for this run")
         if self.dataset_dir:
             self.require(target="what is positive, as the name of a 0/1 column or a value of the label column")
-        elif self.labels or self.target:
-            self.require(dataset_dir="the folder that holds the images")
         if self.classes and not 0 < len(self.critical_classes or ()) == len(self.target or ()) < len(self.classes):
             raise InputError(f"--target must name some, not all, of --classes {self.classes}; got {self.target}")
         if self.classes and self.positive == "absent":
@@ -219,8 +242,8 @@ class LocalizationOptions(MammoOptions):
 
 
 @dataclass(frozen=True)
-class EvaluateOptions(LesionOptions, BreastColumns):
-    """The options of ``evaluate.yaml``."""
+class StoredRunOptions(JobOptions):
+    """What configs that use a trained run take."""
 
     run_dir: Path | None = option(optional(path))
     trust_run: bool = option(flag)
@@ -228,22 +251,35 @@ class EvaluateOptions(LesionOptions, BreastColumns):
     def check(self) -> None:
         super().check()
         self.require(run_dir="the folder that training wrote", output_dir="a new folder for the results")
+
+
+@dataclass(frozen=True)
+class JudgingOptions(StoredRunOptions, TableOptions):
+    """What every ``evaluate.yaml`` takes."""
+
+    def check(self) -> None:
+        super().check()
         if self.labels or self.target:
             self.require(dataset_dir="the folder that holds the images")
 
 
 @dataclass(frozen=True)
-class InferenceOptions(BreastColumns):
-    """The options of ``inference.yaml``."""
+class EvaluateOptions(JudgingOptions, LesionOptions, BreastColumns):
+    """The options of a classifier's ``evaluate.yaml``."""
 
-    saliency: bool | None = option(optional(flag))
-    run_dir: Path | None = option(optional(path))
-    trust_run: bool = option(flag)
+
+@dataclass(frozen=True)
+class ScoringOptions(StoredRunOptions, Options):
+    """What every ``inference.yaml`` takes."""
 
     def check(self) -> None:
         super().check()
-        self.require(
-            run_dir="the folder that training wrote",
-            dataset_dir="the folder of images to score",
-            output_dir="a new folder for the scores",
-        )
+        self.require(dataset_dir="the folder of images to score")
+
+
+@dataclass(frozen=True)
+class InferenceOptions(ScoringOptions, BreastColumns):
+    """The options of a classifier's ``inference.yaml``."""
+
+    saliency: bool | None = option(optional(flag))
+    false_alarm_rate: float = option(values.rate)

@@ -15,6 +15,7 @@ from monai_reshape.errors import InputError, listing
 from monai_reshape.files import write_text
 from monai_reshape.handlers import OutputCollector
 from monai_reshape.reports.classes import evaluate_classes
+from monai_reshape.reports.formatting import interval, number, plain
 from monai_reshape.reports.localization import localization_text
 from monai_reshape.tables import write_table
 from monai_reshape.workflows.breasts import GROUP_COLUMNS, average_views, class_columns, one_row_each, other_levels
@@ -28,7 +29,7 @@ REPORTED_SPECIFICITIES = (0.95, 0.98)
 REPORTED_SETTINGS = (
     "backbone weights frozen image_size equalize dynamic_window epochs batch_size processes lr weight_decay loss "
     "boosts boost_specificities class_weights weighted_sampling select_by specificity confidence seed split_seed "
-    "cell_size patch_size patches top_share sparsity"
+    "cell_size patch_size patches top_share sparsity method width"
 )
 
 
@@ -67,6 +68,10 @@ def write_predictions(
     cases = one_row_each(rows, question.unit)
     columns = [column for column in PREDICTION_COLUMNS if column in rows] + class_columns(rows)
     write_json(folder / OPERATING_POINT, point.to_dict())
+    if "unusual" in rows:  # a breast is as unusual as its most unusual view
+        columns += ["response", "unusual"]
+        units = rows.groupby(question.unit).agg({"response": "min", "unusual": "max"})
+        cases = cases.drop(columns=units.columns).join(units, on=question.unit)
     if question.unit == "breast":
         write_table(folder / "breasts.csv", cases[["breast", "exam", "laterality", "views", *columns]])
         columns += ["image_score", *GROUP_COLUMNS]
@@ -84,6 +89,14 @@ def _benign_results(cases: pd.DataFrame, unit: str, seed: int) -> dict[str, Any]
     return {name: results[name] for name in ("auc", "average_precision")}
 
 
+def _average_precision_of_normals(cases: pd.DataFrame, seed: int) -> dict[str, Any]:
+    test = cases[cases["split"] == "test"]
+    drawn = stats.bootstrap_roc(
+        -test["score"], 1 - test["label"], [], test["patient"], seed=seed, average_precision=True
+    )
+    return plain(drawn.average_precision)
+
+
 def write_results(
     folder: Path,
     cohort: Cohort,
@@ -98,7 +111,17 @@ def write_results(
     """Write the decisions, metrics and report, and print the summary. `details` join the metrics."""
     question, seed = cohort.question, config["seed"]
     cases = write_predictions(folder, predictions, question, point)
+    one_class, extra_lines = "method" in config, []
+    if one_class and not cases["label"].any():
+        lines = ["There is no abnormal image, so there is no AUC; evaluate.yaml takes labelled ones.", point.promise]
+        print(*lines, *cohort.notices, f"Scores: {folder / 'predictions.csv'}", sep="\n", flush=True)
+        return
     results = reports.evaluate(cases, point, REPORTED_SPECIFICITIES, seed, unit=question.unit)
+    if one_class:
+        results["average_precision_of_normals"] = _average_precision_of_normals(cases, seed)
+        areas = [interval(results[name], number) for name in ("average_precision", "average_precision_of_normals")]
+        details["pr_auc"] = "{} with abnormal as positive, {} with normal as positive".format(*areas)
+        extra_lines.append(f"PR-AUC: {details['pr_auc']}")
     if question.unit == "breast":
         results["levels"] = other_levels(predictions, point, seed)
     if question.classes:
@@ -131,6 +154,6 @@ def write_results(
         versions=versions(),
         notices=cohort.notices,
     )
-    lines = ["", f"Positive class: {question}", reports.summary_text(results)]
+    lines = ["", f"Positive class: {question}", reports.summary_text(results), *extra_lines]
     lines += [*map(localization_text, found.values()), *cohort.notices]
     print(*lines, f"Report: {folder / 'report.html'}", sep="\n", flush=True)

@@ -81,8 +81,15 @@ class RunFolder:
         """Return the transform from a file to the network's input, as training used it."""
         return self._build("preprocessing")
 
-    def network(self) -> torch.nn.Module:
-        """Return the trained network, on the CPU and in eval mode."""
+    def network(self, one_class: bool = False) -> torch.nn.Module:
+        """Return the trained classifier or, with `one_class`, autoencoder; on the CPU and in eval mode."""
+        if one_class != ("method" in self.config):
+            kind = (
+                "a classifier; use the configs of its own"
+                if one_class
+                else "an autoencoder; use those of the one_class"
+            )
+            raise InputError(f"{self.path} holds {kind} bundle")
         network = self._build("network_def")
         try:
             network.load_state_dict(read_checkpoint(self._file(MODEL)))

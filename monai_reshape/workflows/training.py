@@ -20,7 +20,7 @@ from monai_reshape.workflows.breasts import GROUP_COLUMNS, one_row_each
 from monai_reshape.workflows.cohort import Cohort
 from monai_reshape.workflows.config import resolved_config
 from monai_reshape.workflows.localization import MapJudge
-from monai_reshape.workflows.options import TrainOptions
+from monai_reshape.workflows.options import FitOptions
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.results import score_images, versions, with_scores, write_results
 from monai_reshape.workflows.run_folder import CONFIG, FORMAT_VERSION, IMAGES, MODEL, SPLITS, RunFolder
@@ -41,10 +41,11 @@ MAY_CHANGE = {
 }
 
 
-def run_config(options: TrainOptions, cohort: Cohort) -> dict[str, Any]:
+def run_config(options: FitOptions, cohort: Cohort) -> dict[str, Any]:
     """Return the resolved config, as ``config.yaml`` stores it."""
     header = {"format_version": FORMAT_VERSION, "versions": versions(), "processes": ranks.world_size()}
-    data = {"dataset_dir": str(cohort.folder), "lesions": options.lesions or cohort.lesions, **asdict(cohort.question)}
+    lesions = getattr(options, "lesions", None) or cohort.lesions
+    data = {"dataset_dir": str(cohort.folder), "lesions": lesions, **asdict(cohort.question)}
     facts = {"outputs": options.outputs, "named_patients": cohort.named_patients, "notices": cohort.notices}
     return header | resolved_config(asdict(options) | data | facts, left_in_place=MAY_CHANGE)
 

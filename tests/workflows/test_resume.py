@@ -54,6 +54,8 @@ def test_a_killed_run_resumes_to_the_same_weights(quick, tmp_path, processes):
     torch.testing.assert_close(last, resumed, rtol=0, atol=0)
     losses = [[(event.step, event.value) for event in events(run).Scalars("train/loss")] for run in (whole, broken)]
     assert losses[0] == losses[1]
+    assert table(whole, "label_ranks").equals(table(broken, "label_ranks"))
+    assert (whole / "response.pt").read_bytes() == (broken / "response.pt").read_bytes()
 
     # One process scores every image as whichever rank did.
     run("evaluate", run_dir=whole, cache_dir=quick["cache_dir"], trust_run=True, device="cpu")

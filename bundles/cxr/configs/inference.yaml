@@ -10,6 +10,7 @@ laterality_column: null
 view_column: null
 exam_column: null
 saliency: null  # write maps, overlays and marks; by default only for a run of mammo_localization
+false_alarm_rate: 0.01  # the share of ordinary images that are marked as unlike the training data
 batch_size: 32
 trust_run: false
 device: auto
@@ -33,7 +34,8 @@ dataset:
   preprocessing: $@trained.preprocessing()
   batch_size: $@options.batch_size
 inferer: $workflows.MapWriter(@options, @trained, @images, @network_def)
-handlers: ["@inferer"]
+unusual: $workflows.UnusualMarks(@trained, @network_def.to(@local_device), @options.false_alarm_rate)
+handlers: ["@inferer", "@unusual"]
 evaluator:
   _target_: monai.engines.SupervisedEvaluator
   device: "@local_device"
@@ -48,6 +50,6 @@ initialize:
   - $@options.check()
   - $workflows.start(@local_device)
 run:
-  - $workflows.score_folder(@options, @trained, @output, @images, @dataset, @evaluator, @inferer)
+  - $workflows.score_folder(@options, @trained, @output, @images, @dataset, @evaluator, @inferer, @unusual)
 finalize:
   - $workflows.stop()

@@ -128,6 +128,14 @@ lr_scheduler:
 best_epoch:
   _target_: monai_reshape.handlers.BestEpochHandler
   network: "@network"
+# For audit.yaml, and for marking unusual images at inference; docs/response-score.md
+label_ranks:
+  _target_: monai_reshape.handlers.ResponseScoreHandler
+  network: "@network"
+  path: $@output.path / "label_ranks.csv"
+  names: $@cohort.images["image"]
+  optional: true
+moments: $workflows.TrainingMoments(@network, @cache, @cohort, @options.batch_size, @output.path)
 
 train:
   dataset:
@@ -172,6 +180,7 @@ train:
         lr_scheduler: "@lr_scheduler"
         loss: "@loss_function"
         best: "@best_epoch"
+        label_ranks: "@label_ranks"
   precision: $workflows.mixed_precision(@local_device, @options.amp)
   trainer:
     _target_: monai.engines.SupervisedTrainer
@@ -186,7 +195,7 @@ train:
     loss_function: "@loss_function"
     optimizer: "@optimizer"
     optim_set_to_none: true
-    train_handlers: "@train#handlers"
+    train_handlers: $[@label_ranks] + @train#handlers
     amp: $@train#precision is not None
     amp_kwargs: "@train#precision"
     decollate: false
@@ -263,7 +272,7 @@ held_out:
     val_data_loader: $data.BatchLoader(@held_out#dataset, @options.batch_size)
     network: "@network"
     inferer: "@maps"
-    val_handlers: ["@maps"]
+    val_handlers: ["@maps", "@moments"]
     decollate: false
 
 initialize:
