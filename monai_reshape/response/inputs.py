@@ -13,8 +13,8 @@ from monai_reshape.errors import InputError
 from monai_reshape.losses.tasks import plain_batch
 
 Images = Tensor | np.ndarray | Dataset | Iterable[Any]
-VALUES_IN_A_BATCH = 2**20
-MAX_BATCH = 256
+VALUES_IN_A_BATCH = 2**18
+BATCH_SIZES = (8, 256)
 
 
 def bare(network: nn.Module) -> nn.Module:
@@ -54,7 +54,7 @@ def batches(images: Images, network: nn.Module, name: str) -> Iterator[Tensor]:
     """Yield batches for `network`. A loader may give tensors, tuples that start with them, or dicts with ``image``."""
     if isinstance(images, Tensor | np.ndarray):
         images = plain_batch(images)
-        images = images.split(int(np.clip(VALUES_IN_A_BATCH // max(images.shape[1:].numel(), 1), 1, MAX_BATCH)))
+        images = images.split(int(np.clip(VALUES_IN_A_BATCH // max(images.shape[1:].numel(), 1), *BATCH_SIZES)))
     elif isinstance(images, Dataset):
         images = DataLoader(images, batch_size=32)
     like, count = first_parameter(network), 0

@@ -8,11 +8,12 @@ from torch import Tensor, nn
 from monai_reshape.errors import InputError
 from monai_reshape.response import outputs
 from monai_reshape.response.features import FeatureRecorder, Seen, joined, look_at, rows_of
-from monai_reshape.response.fine_tuning import FineTuning, fine_tuned_responses
+from monai_reshape.response.fine_tuning import fine_tuned_responses
 from monai_reshape.response.image_response import ImageResponse
 from monai_reshape.response.inputs import Images, as_labels, check_label_count, check_ordered
 from monai_reshape.response.label_response import label_responses
 from monai_reshape.response.mixed_response import mixed_responses
+from monai_reshape.response.settings import FineTuning
 
 
 def response_scores(
