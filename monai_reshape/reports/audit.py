@@ -34,7 +34,6 @@ def write_audit(
         return [{**review.loc[row], "picture": picture_uri(load_image(row))} for row in rows[:pictures]]
 
     ranked = "label_rank" in review
-    # A list for each label, or the rarer one, which always looks more doubtful, would fill the page.
     labels = review.sort_values("label_rank", kind="stable").groupby("label") if ranked else ()
     copies = pairs[:pictures]
     write_page(

@@ -48,7 +48,7 @@ class _NarrowTransposed(nn.ConvTranspose2d):
                 maps.shape[2:], self.output_padding, *shape, strict=True
             )
         ]
-        images = F.fold((maps.flatten(2).mT @ self.weight.flatten(1)).mT, sides, *shape)
+        images = F.fold((maps.flatten(2).mT @ self.weight.flatten(1)).mT, tuple(sides), *shape)
         return images if self.bias is None else images + self.bias[:, None, None]
 
 

@@ -90,15 +90,15 @@ def _label_names(cohort: Cohort) -> np.ndarray:
 
 def _label_ranks(run: RunFolder, cohort: Cohort, final: pd.Series) -> pd.Series:
     """Training images take their rank from the early epochs, since the final network has memorised their labels."""
-    images = cohort.images
-    found, trained_on = final.reindex(images.index), cohort.within("train")
-    found = found.groupby(trained_on).rank(pct=True)
-    if not (run.path / LABEL_RANKS).exists():
+    found = final.reindex(cohort.images.index)
+    if (run.path / LABEL_RANKS).exists():
+        table = read_table(run.path / LABEL_RANKS)
+        early = pd.Series(parse_numbers(table, "rank"), index=table["image"].to_numpy())
+        found = cohort.images["image"].map(early).fillna(found)
+    else:
         cohort.note(f"The run has no {LABEL_RANKS}, so the training labels are judged by the final network alone.")
-        return found
-    table = read_table(run.path / LABEL_RANKS)
-    early = pd.Series(parse_numbers(table, "rank"), index=table["image"].to_numpy())
-    return images["image"].map(early).fillna(found)
+    # Within each label, or the rarer one, which always looks more doubtful, would fill the top of the list.
+    return found.groupby([cohort.within("train"), cohort.labels]).rank(pct=True)
 
 
 def _pair_table(review: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Label ranks, marks at inference and audit.yaml, on phantoms with planted faults."""
 
+import io
 import shutil
 
 import numpy as np
@@ -8,11 +9,12 @@ import pytest
 import torch
 from PIL import Image
 
+from monai_reshape.data import write_mammogram_phantoms
 from monai_reshape.errors import InputError
 from monai_reshape.radiographs import read_radiograph
 from monai_reshape.response import response_scores
 from monai_reshape.workflows import RunFolder, UnusualMarks
-from tests.workflows.conftest import run, table
+from tests.workflows.conftest import events, run, table
 
 
 def save(path, pixels):
@@ -43,9 +45,10 @@ def test_the_audit_finds_the_planted_faults(faulty, quick, tmp_path):
     run("audit", run_dir=run_dir, output_dir=tmp_path, cache_dir=quick["cache_dir"], pictures=3)
     review = table(tmp_path, "review").set_index("image")
     assert review["response"].idxmin() == "turned.png"
-    assert (review.query("label == 'negative'")["label_rank"].rank()[flipped] <= 6).all()
+    assert (review["label_rank"][flipped] < 0.1).all()
     early = table(run_dir, "label_ranks").set_index("image")["rank"]
-    assert review.query("split == 'train'")["label_rank"].to_dict() == early.to_dict()
+    negatives = review.query("split == 'train' and label == 'negative'")
+    assert negatives["label_rank"].to_dict() == pytest.approx(early[negatives.index].rank(pct=True).to_dict())
     assert table(tmp_path, "duplicates").loc[0, ["image", "copy_image"]].tolist() == [original, "copy <b>.jpg"]
     page = (tmp_path / "review.html").read_text()
     assert "copy &lt;b&gt;.jpg" in page and "<b>" not in page and "turned.png" in page
@@ -117,3 +120,47 @@ def test_a_swapped_network_without_layers_still_trains_scores_and_finds_copies(q
     assert "unusual" not in table(tmp_path / "scores")
     run("audit", **using, cache_dir=quick["cache_dir"], output_dir=tmp_path / "audit")
     assert "are not ranked" in (tmp_path / "audit/review.html").read_text()
+
+
+def test_the_run_folder_holds_no_training_image(quick, tmp_path):
+    still = {"augmentation": {"_target_": "monai_reshape.transforms.RandAugmentBatch", "flip": 0, "intensity": 0}}
+    run("train", **quick | {"epochs": 1}, **still, output_dir=tmp_path)
+    grid = Image.open(io.BytesIO(events(tmp_path).Images("train/inputs")[0].encoded_image_string)).convert("L")
+    first, stored = np.asarray(grid)[:48, :48] / 255, RunFolder(tmp_path)
+    images = stored.images()
+    errors = [
+        np.abs(stored.preprocessing()(quick["dataset_dir"] / name).numpy() - first).mean() for name in images["image"]
+    ]
+    assert min(errors) < 0.01 and images["split"][np.argmin(errors)] == "validation"
+
+
+def test_drawing_maps_leaves_the_marks_as_they_are(trained, quick, tmp_path):
+    (tmp_path / "new").mkdir()
+    shutil.copy(quick["dataset_dir"] / "images/0000_0.dcm", tmp_path / "new")
+    for asked in (False, True):
+        run(
+            "inference", run_dir=trained, dataset_dir=tmp_path / "new", output_dir=tmp_path / str(asked), saliency=asked
+        )
+    np.testing.assert_allclose(table(tmp_path / "True")["response"], table(tmp_path / "False")["response"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("bundle", ["mammo", "mammo_localization"])
+def test_a_breast_is_marked_by_its_most_unusual_view(bundle, quick, tmp_path):
+    folder, run_dir = tmp_path / "data", tmp_path / "run"
+    data = {"dataset_dir": folder, "labels": write_mammogram_phantoms(folder, patients=20), "target": "Malignant"}
+    run(f"{bundle}/train", **quick | data | {"epochs": 1, "image_size": 64}, output_dir=run_dir)
+    run(f"{bundle}/audit", run_dir=run_dir, cache_dir=quick["cache_dir"], output_dir=tmp_path / "audit", pictures=1)
+    assert table(tmp_path / "audit", "review")["label_rank"].notna().all()
+    shutil.copy(quick["dataset_dir"] / "images/0000_0.dcm", folder / "chest.dcm")
+    views = pd.DataFrame({"image": [table(run_dir)["image"][0], "chest.dcm"], "patient": 1, "side": "L", "exam": 1})
+    views.to_csv(tmp_path / "views.csv", index=False)
+    run(
+        f"{bundle}/inference",
+        run_dir=run_dir,
+        dataset_dir=folder,
+        labels=tmp_path / "views.csv",
+        output_dir=tmp_path / "out",
+    )
+    images, breasts = table(tmp_path / "out").set_index("image"), table(tmp_path / "out", "breasts")
+    assert images["response"].idxmin() == "chest.dcm"
+    assert breasts[["response", "unusual"]].to_numpy().tolist() == [[images["response"].min(), 1]]
