@@ -22,7 +22,8 @@ _UNCERTAIN = frozenset(
     (
         *("?", "??", "-1", "uncertain", "unknown", "unsure", "notsure", "unclear", "indeterminate", "equivocal"),
         *("inconclusive", "maybe", "possible", "tbd", "todo", "pending", "unlabeled", "unlabelled", "unread"),
-        *("notread", "missing"),
+        *("notread", "missing", "???", "na", "unreadable", "notreviewed", "unreviewed", "notassessed", "notdone"),
+        *("nondiagnostic", "uninterpretable", "ungradable", "exclude", "excluded", "skip"),
     )
 )
 

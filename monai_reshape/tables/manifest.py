@@ -58,7 +58,7 @@ def load_manifest(
         One row an image, sorted by ``image``, its POSIX path relative to `dataset_dir`. ``label`` says whether the
         target is present. ``patient`` and ``split`` (train, validation, calibration or test) follow if the labels give
         them, and then the other columns as text, without those that identify a person. ``attrs["notes"]`` holds lines
-        for the user on what was chosen and dropped.
+        for the user on what was chosen and dropped, and ``attrs["patients_guessed"]`` that no column gave patients.
 
     Raises:
         InputError: Something is wrong or unclear and no option settles it. The message names rows and mend.
@@ -98,9 +98,10 @@ def load_manifest(
         rows, others = rows[found], others[found]
     if unlisted := len(index.files) - rows["image"].nunique():
         notes.append(f"{unlisted} of the {len(index.files)} files in {index.folder} are in none of these rows")
+    guessed = (rows["patient"] == "").all()
     manifest = _one_row_an_image(rows, others, options, notes)
     manifest = manifest if labelled else manifest.drop(columns="label")
-    manifest.attrs = {"source": source_of(rows), "notes": list(dict.fromkeys(notes))}
+    manifest.attrs = {"source": source_of(rows), "notes": list(dict.fromkeys(notes)), "patients_guessed": guessed}
     return manifest
 
 

@@ -11,7 +11,10 @@ from monai_reshape.tables.cells import fold, is_missing, words
 from monai_reshape.tables.columns import find_column, map_distinct, rows_of
 
 _ID = r"(?:id|uid|identifier|no\.?|nr\.?|num|number|code|key|#)"
-_PATIENT_ID = re.compile(rf"(?:.*(?:patient|subject|participant|person)|pat|pt|subj){_ID}|patients?|subject|pid")
+_WHO, _MASKED = "(?:patient|subject|participant|person)", "(?:anon|hash|pseudo|deid|masked|coded)[a-z]*"
+_PATIENT_ID = re.compile(
+    rf"(?:.*{_WHO}|pat|pt|subj)(?:{_ID}(?:{_MASKED})?|{_MASKED})|id{_WHO}|patients?|subject|participant|pid"
+)
 _RECORD_NUMBER = re.compile(r"(?:patient)?mrn|(?:medicalrecord|nhs|hospital)(?:no\.?|number)")
 _PERSON_NAME = re.compile(r"(?:patient|pt|subject)'?s?(?:full)?name|fullname")
 _IDENTIFYING = re.compile(

@@ -88,7 +88,18 @@ def _read_delimited(path: Path) -> tuple[list[list[str]], str]:
         raise InputError(
             f'{path}, row {len(rows) + 1}: a quoted cell is not closed before the next separator; mend the " there'
         ) from None
+    if len(rows) < len(lines):
+        _refuse_swallowed_rows(path, rows, separator)
     return rows, separator
+
+
+def _refuse_swallowed_rows(path: Path, rows: list[list[str]], separator: str) -> None:
+    """Two stray quotes, as in 5" and "5 cm, turn the rows between them into one cell."""
+    for number, row in enumerate(rows, start=1):
+        for cell in row:
+            later_lines = cell.splitlines()[1:] if "\n" in cell or "\r" in cell else ()
+            if later_lines and len(row) > 2 and all(line.count(separator) == len(row) - 1 for line in later_lines):
+                raise InputError(f'{path}, row {number}: a quoted cell takes in the rows below it; mend the " there')
 
 
 def _find_separator(lines: Sequence[str]) -> str:

@@ -20,7 +20,9 @@ def write_table(path: str | Path, frame: pd.DataFrame) -> None:
     has_return = any("\r" in str(cell) for name in safe if safe[name].dtype.kind == "O" for cell in safe[name])
     quoting = csv.QUOTE_NONNUMERIC if has_return else csv.QUOTE_MINIMAL
     with atomic_path(path) as partial:
-        safe.to_csv(partial, index=False, lineterminator="\n", quoting=quoting, compression=None)
+        safe.to_csv(
+            partial, index=False, lineterminator="\n", quoting=quoting, compression=None, errors="backslashreplace"
+        )
 
 
 def _writable(column: pd.Series) -> pd.Series:
