@@ -24,7 +24,6 @@ from monai_reshape.radiographs.stored import check_one_frame, damaged, decoding,
 
 # A deflated header is looked for in ever longer starts, so that an oversized image is refused before it is inflated.
 DEFLATED_HEADER_SIZES = (1 << 16, 1 << 20, 1 << 24, 1 << 27)
-MAX_PIXEL_PADDING = 4096
 FRAME_STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff\x51")
 
 
@@ -82,7 +81,7 @@ class DicomFile:
         has_items = length >= 8 and self._data[start : start + 4] == b"\xfe\xff\x00\xe0"
         return length == UNDEFINED_LENGTH or (has_items and self.syntax not in uid.UncompressedTransferSyntaxes)
 
-    def native_frame(self, size: int) -> memoryview:
+    def native_frame(self, size: int, shortest_side: int) -> memoryview:
         """The uncompressed pixel data, which must be one frame of `size` bytes; it keeps the pad to an even length."""
         _, start, length = self.pixel_element
         if length < size:
@@ -92,7 +91,8 @@ class DicomFile:
         data = self._inflate(start + length)[0] if is_deflated(self.meta) else self._data
         if start + length > len(data):
             raise truncated("pixel data")
-        if length > size + MAX_PIXEL_PADDING and any(data[start + size : start + length]):
+        # Writers leave a few stray bytes; as many as a row or column of pixels mean that the size is wrong.
+        if length >= size + max(shortest_side, 2) and any(data[start + size : start + length]):
             raise damaged("header, whose rows and columns do not fit the pixel data,")
         return data[start : start + min(length, size + size % 2)]
 

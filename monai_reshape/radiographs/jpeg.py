@@ -3,6 +3,7 @@
 # imagecodecs takes any buffer, though its annotations leave out memoryview.
 # mypy: disable-error-code="arg-type"
 
+import re
 import struct
 
 import imagecodecs
@@ -11,9 +12,20 @@ import numpy as np
 from monai_reshape.radiographs.stored import damaged, decoding, find_last, to_grey, truncated
 
 START, END = b"\xff\xd8\xff", b"\xff\xd9"
-JFIF, ADOBE, SCAN, LOSSLESS, JPEG_LS = 0xE0, 0xEE, 0xDA, 0xC3, 0xF7
+JFIF, ADOBE, SCAN, PROGRESSIVE, LOSSLESS, JPEG_LS = 0xE0, 0xEE, 0xDA, 0xC2, 0xC3, 0xF7
 FRAME_MARKERS = {*range(0xC0, 0xD0), JPEG_LS} - {0xC4, 0xC8, 0xCC}
 FILLER = bytes(range(1, 255, 7))
+
+
+def _scans_finish(scans: memoryview) -> bool:
+    """Whether a progressive stream brings every coefficient of each of its components down to the last bit."""
+    finished: dict[int, set[int]] = {}
+    for scan in re.finditer(rb"\xff\xda\x00[\x08\x0a\x0c\x0e]([\x01-\x04])(?=(.{5,11}))", scans, re.DOTALL):
+        count, fields = scan[1][0], scan[2].ljust(11, b"\xff")
+        first, last, approximation = fields[2 * count : 2 * count + 3]
+        for component in fields[: 2 * count : 2]:
+            finished.setdefault(component, set()).update(() if approximation & 15 else range(first, last + 1))
+    return all(len(coefficients) == 64 for coefficients in finished.values())
 
 
 class Jpeg:
@@ -41,7 +53,8 @@ class Jpeg:
         self.shape = (rows, columns)
         self.is_lossy = self._process not in (LOSSLESS, JPEG_LS)
         self._data, self._end = data, find_last(data, END, position)
-        if self._end < 0:
+        first_scan = position - 4 - len(self._segments[SCAN])
+        if self._end < 0 or (self._process == PROGRESSIVE and not _scans_finish(data[first_scan : self._end])):
             raise truncated("JPEG codestream")
 
     def decode(self, luma_first: bool) -> np.ndarray:
@@ -59,8 +72,8 @@ class Jpeg:
         return imagecodecs.jpeg8_decode(data, colorspace=unconverted, outcolorspace=unconverted)
 
     def _check_scan_complete(self, pixels: np.ndarray) -> None:
-        """libjpeg paints mid-grey where a scan ends early. Only then do added bytes change the picture."""
-        if np.all(pixels[-1, -1] == 1 << (self.bits - 1)):
+        """Where a scan ends early libjpeg paints mid-grey or a coarser pass. Only then do added bytes change it."""
+        if self._process == PROGRESSIVE or np.all(pixels[-1, -1] == 1 << (self.bits - 1)):
             longer = bytes(self._data[: self._end]) + FILLER + END
             if not np.array_equal(pixels, self._decode_components(longer)):
                 raise truncated("JPEG codestream")

@@ -91,7 +91,7 @@ def _native_cells(file: DicomFile, layout: Layout) -> np.ndarray:
     size = layout.pixel_count * width
     # 4:2:2 holds Y Y Cb Cr for each two pixels, unless it was decompressed and kept its label.
     halved = layout.photometric.endswith("422") and file.pixel_element.length < 3 * size
-    frame = file.native_frame(size * (2 if halved else layout.channels))
+    frame = file.native_frame(size * (2 if halved else layout.channels), min(layout.shape))
     with decoding("pixel data"):
         if width == 1 and order == ">" and file.pixel_element.vr == b"OW":
             frame = np.frombuffer(frame, np.uint16).byteswap().data
