@@ -1,11 +1,15 @@
 """Writing files so that a crash leaves the old content or the new, never a part."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-PARTIAL_SUFFIX = ".partial"
+
+def is_partial(path: Path) -> bool:
+    """Say whether `path` is what `atomic_path` leaves behind when its process is killed."""
+    return bool(re.fullmatch(r"\..+\.\d+\.partial", path.name))
 
 
 @contextmanager
@@ -13,7 +17,7 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
     """Yield a temporary path beside `path`, which replaces `path` when the block ends without an error."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield partial
         with partial.open("rb+") as file:

@@ -20,8 +20,12 @@ SMALL = {"backbone": "test_resnet", "weights": "random", "image_size": "64", "ep
 
 def run_bundle(words, monkeypatch):
     first_config = Path(re.search(r"[\w/]+\.yaml", words[words.index("--config_file") + 1])[0]).read_text()
-    small = [f"--{name}={value}" for name, value in SMALL.items() if re.search(f"^{name}:", first_config, re.MULTILINE)]
-    monkeypatch.setattr(sys, "argv", ["monai/bundle/__main__.py", *words, *small])
+    for name, value in SMALL.items():
+        if f"--{name}" in words:
+            words[words.index(f"--{name}") + 1] = value
+        elif re.search(f"^{name}:", first_config, re.MULTILINE):
+            words += [f"--{name}", value]
+    monkeypatch.setattr(sys, "argv", ["monai/bundle/__main__.py", *words])
     monkeypatch.setattr(sys, "excepthook", sys.excepthook)
     fire.Fire({"run": monai.bundle.run})
 

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from monai_reshape.errors import InputError
 TOP_LEVEL = 65535
 MAX_THREADS = 16  # decoders release the GIL, but header parsing does not, so more threads only cost memory
 
+T = TypeVar("T")
 Preprocessing = Callable[[Path], Any]
 
 
@@ -25,19 +26,24 @@ def to_intensities(levels: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(levels.astype(np.float32)).div_(TOP_LEVEL)
 
 
-def decode_all(
-    files: Sequence[Path], preprocessing: Preprocessing, description: str
-) -> Iterator[np.ndarray | InputError]:
-    """Yield, in order, each file's levels (channels, rows, columns) or the reason why it cannot be read."""
+def for_each_file(files: Sequence[Path], work: Callable[[Path], T], description: str) -> Iterator[T]:
+    """Yield `work` of each file in order, from a pool of threads that runs only a little ahead."""
     threads = min(os.cpu_count() or 1, MAX_THREADS)
-    pending: deque[Future] = deque()
+    pending: deque[Future[T]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for file in tqdm(files, description, unit="file", leave=False, disable=None if ranks.rank() == 0 else True):
-            pending.append(pool.submit(_decode, file, preprocessing))
+            pending.append(pool.submit(work, file))
             if len(pending) > 4 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def decode_all(
+    files: Sequence[Path], preprocessing: Preprocessing, description: str
+) -> Iterator[np.ndarray | InputError]:
+    """Yield, in order, each file's levels (channels, rows, columns) or the reason why it cannot be read."""
+    return for_each_file(files, lambda file: _decode(file, preprocessing), description)
 
 
 def _decode(file: Path, preprocessing: Preprocessing) -> np.ndarray | InputError:
@@ -50,4 +56,6 @@ def _decode(file: Path, preprocessing: Preprocessing) -> np.ndarray | InputError
     levels = np.rint(image * TOP_LEVEL)
     if not (levels.min() >= 0 and levels.max() <= TOP_LEVEL):
         raise InputError(f"preprocessing must give values in [0, 1], but {file} has {image.min():g} to {image.max():g}")
+    if levels.min() == levels.max():
+        return InputError(f"{file}: it is blank, or its window hides all of it")
     return levels.astype(np.uint16)

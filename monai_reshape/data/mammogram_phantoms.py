@@ -54,7 +54,7 @@ def write_mammogram_phantoms(folder: str | Path, patients: int = 240, seed: int 
                 inverted=patient % 4 == 0,
                 SOPClassUID=DigitalMammographyXRayImageStorageForPresentation,
                 Modality="MG",
-                PatientID=f"PHANTOM{patient}",
+                PatientID=f"PHANTOM{patient}-{seed}",
                 StudyInstanceUID=generate_uid(entropy_srcs=[f"exam {patient}"]),
                 ImageLaterality=side,
                 ViewPosition=view,

@@ -33,7 +33,7 @@ def write_phantoms(folder: str | Path, patients: int = 900, seed: int = 0) -> Pa
                 inverted=patient % 4 == 0,
                 SOPClassUID=DigitalXRayImageStorageForPresentation,
                 Modality="DX",
-                PatientID=f"PHANTOM{patient}",
+                PatientID=f"PHANTOM{patient}-{seed}",
             )
             rows.append({"image": name, "finding": FINDING if positive else "Normal"})
     write_table(folder / "labels.csv", pd.DataFrame(rows))

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from ignite.engine import Engine, Events
+from monai.engines import Evaluator
 from monai.transforms import Randomizable
 
 from monai_reshape import ranks
@@ -36,17 +37,19 @@ class ReseedHandler:
 
 
 class FiniteLossHandler:
-    """Stops a MONAI trainer, with an `InputError`, at the first loss that is not finite."""
+    """Stops a MONAI trainer, with an `InputError`, at the first loss that is not finite.
+
+    Attached to an evaluator, it checks the outputs, which a last diverging step can spoil after a finite loss.
+    """
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.ITERATION_COMPLETED, self)
 
     def __call__(self, engine: Engine) -> None:
-        loss = batch_entry(engine.state.output, "loss").mean()
-        if not loss.isfinite():
+        key, name = ("pred", "network's output") if isinstance(engine, Evaluator) else ("loss", "loss")
+        if not batch_entry(engine.state.output, key).isfinite().all():
             raise InputError(
-                f"the loss is not finite ({loss.item()}) at step {engine.state.iteration}, in epoch "
-                f"{engine.state.epoch}, so training has stopped; try a lower --lr"
+                f"the {name} is not finite in epoch {engine.state.epoch}, so training has stopped; try a lower --lr"
             )
 
 

@@ -119,6 +119,7 @@ class AUCReshapingLoss(nn.Module):
             (not levels, "specificities must hold at least one value"),
             (len(amounts) not in (1, len(levels)), f"give 1 boost or {len(levels)}, one a specificity; got {boosts}"),
             (not ((amounts >= 0) & amounts.isfinite()).all(), f"boosts must be finite and at least 0, got {boosts}"),
+            (not isinstance(adaptive, bool), f"adaptive must be True or False, got {adaptive!r}"),
             (form not in FORMS, f"form must be one of {', '.join(FORMS)}, got {form!r}"),
             (reduction not in REDUCTIONS, f"reduction must be one of {', '.join(REDUCTIONS)}, got {reduction!r}"),
             (not 0 < momentum <= 1, f"momentum must be above 0 and at most 1, got {momentum}"),
@@ -152,6 +153,7 @@ class AUCReshapingLoss(nn.Module):
         penalty = labels * (logit_penalty if self.form == "logit" else probability_penalty)(scores, boosts)
         if self.task.kind == "multiclass":
             classes = target.reshape(-1).long()
+            torch._assert_async((classes >= 0).all(), "AUCReshapingLoss: targets must be class indices")
             losses = F.cross_entropy(logits.to(scores.dtype), classes, self._class_weights(scores), reduction="none")
             weights = None if self.class_weights is None else self.class_weights[classes]
             losses = losses + penalty[:, 0] * (1 if weights is None else weights)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from monai.data import MetaTensor
 from torch import Tensor
@@ -48,9 +49,7 @@ class Task:
         if critical_classes is not None and kind != "multiclass":
             raise InputError(f"critical_classes needs task='multiclass', got task={kind!r}")
         self.kind = kind
-        if isinstance(critical_classes, int):
-            critical_classes = [critical_classes]
-        self.critical_classes = None if critical_classes is None else sorted(set(critical_classes))
+        self.critical_classes = None if critical_classes is None else np.unique(critical_classes).tolist()
 
     def questions(self, outputs: Tensor, target: Tensor, probabilities: bool = False) -> tuple[Tensor, Tensor]:
         """Return scores and labels, each (N, questions). Scores are log-odds, unless `outputs` are `probabilities`."""

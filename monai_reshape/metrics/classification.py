@@ -172,6 +172,8 @@ class LogLoss(ScoreMetric):
         super().__init__(**options)
 
     def measure_question(self, scores: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+        if not np.isin(labels, (0, 1)).all():
+            raise InputError(f"labels must be 0 or 1, got {np.setdiff1d(labels, (0, 1))[0]:g}")
         losses = np.logaddexp(0, scores) - labels * scores
         weights = np.interp(labels, (0, 1), self.class_weights)
         return {"log_loss": math.fsum(losses * weights) / math.fsum(weights)}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import timm
 from torch import nn
 
@@ -12,9 +13,13 @@ from monai_reshape.errors import InputError, did_you_mean
 def create_backbone(name: str, image_size: int | Sequence[int], **options: Any) -> Any:
     """Return a timm model without its head. Transformers need the image size, which other models refuse."""
     try:
-        return timm.create_model(name, num_classes=0, img_size=image_size, **options)
+        model = timm.create_model(name, num_classes=0, img_size=image_size, **options)
     except TypeError:
         return timm.create_model(name, num_classes=0, **options)
+    patch = getattr(getattr(model, "patch_embed", None), "patch_size", 1)
+    if np.any(np.remainder(image_size, patch)):
+        raise InputError(f"{name} would not see the edges of a {image_size} image; make its size a multiple of {patch}")
+    return model
 
 
 def check_backbone(name: str) -> str:

@@ -53,7 +53,8 @@ def load_pretrained(network: Network, weights: str | Path) -> Network:
     Raises:
         InputError: unless the source has exactly the backbone's tensors, in their shapes.
     """
-    weights = str(weights)
+    named = str(weights).lower() in ("random", "imagenet", *SELF_SUPERVISED)
+    weights = str(weights).lower() if named else str(Path(weights).expanduser())
     if weights == "random":
         return network
     tensors = _flatten(_fetch(network, weights))

@@ -1,7 +1,7 @@
 """What the bundles share: options, the process group, cohorts and run folders."""
 
 from monai_reshape.workflows.audit import AuditOptions, audit_cohort, audit_run, shuffled_loader
-from monai_reshape.workflows.cohort import Cohort, training_cohort
+from monai_reshape.workflows.cohort import Cohort, keep_copies_together, training_cohort
 from monai_reshape.workflows.evaluation import evaluate_run, evaluation_cohort, leave_out_seen
 from monai_reshape.workflows.inference import images_to_score, score_folder
 from monai_reshape.workflows.localization import MapJudge
@@ -20,7 +20,7 @@ from monai_reshape.workflows.options import (
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.process import distributed, explain_errors, local_device, mixed_precision, start, stop
 from monai_reshape.workflows.run_folder import RunFolder
-from monai_reshape.workflows.training import begin_run, finish_run, run_config
+from monai_reshape.workflows.training import begin_run, finish_run, preprocessing_key, run_config
 from monai_reshape.workflows.unusual import TrainingMoments, UnusualMarks
 
 __all__ = [
@@ -51,10 +51,12 @@ __all__ = [
     "explain_errors",
     "finish_run",
     "images_to_score",
+    "keep_copies_together",
     "leave_out_seen",
     "local_device",
     "mixed_precision",
     "one_class_cohort",
+    "preprocessing_key",
     "run_config",
     "score_folder",
     "shuffled_loader",

@@ -9,11 +9,11 @@ import pandas as pd
 from filelock import FileLock
 
 from monai_reshape import ranks
-from monai_reshape.data import write_mammogram_phantoms, write_phantoms
+from monai_reshape.data import ImageCache, write_mammogram_phantoms, write_phantoms
 from monai_reshape.data.splits import check_both_classes, split_by_patient
 from monai_reshape.errors import InputError, listing
 from monai_reshape.tables import find_column, load_manifest
-from monai_reshape.workflows.identities import Identities
+from monai_reshape.workflows.identities import Identities, join_patients
 from monai_reshape.workflows.options import BreastColumns, FitOptions, LocalizationOptions, TableOptions, TrainOptions
 from monai_reshape.workflows.question import Question
 
@@ -37,6 +37,7 @@ class Cohort:
         notices: what a reader of the results must know.
         table_notes: how the label table was read.
         named_patients: whether the patient ids are the table's own, which can be compared with another table's.
+        redraw: draws the split again; None if the table gave one.
         from_run: whether these are a stored run's own images, which then have a ``fingerprint``.
         lesions: the outlines that come with these images, if ``--lesions`` names none.
     """
@@ -48,6 +49,7 @@ class Cohort:
     table_notes: list[str] = field(default_factory=list)
     named_patients: bool = False
     from_run: bool = False
+    redraw: Callable[[], None] | None = None
     lesions: Path | None = None
 
     @property
@@ -78,6 +80,12 @@ class Cohort:
         """Return the mask of the images in these splits."""
         return self.images["split"].isin(splits).to_numpy()
 
+    def split_with(self, draw: Callable[[], None]) -> "Cohort":
+        """Call `draw`, which fills in ``split``, and keep it as `redraw` unless the table has a split of its own."""
+        self.redraw = None if "split" in self.images else draw
+        draw()
+        return self
+
     def note(self, notice: str) -> None:
         """Print `notice`, and keep it for the report."""
         if notice not in self.notices:
@@ -88,7 +96,8 @@ class Cohort:
 def read_cohort(options: TableOptions, folder: Path, labels: Sequence[Path] | None, question: Question) -> Cohort:
     """Read a label table, or a folder per class, and find which images belong together."""
     images = load_manifest(folder, labels, question.target, **options.for_reader())
-    notes, images.attrs = images.attrs["notes"], {"source": "the label table"}
+    notes, guessed = images.attrs["notes"], images.attrs["patients_guessed"]
+    images.attrs = {"source": "the label table"}
     cohort = Cohort(folder, images, question, table_notes=notes, named_patients="patient" in images)
     for note in notes:
         ranks.say(f"Labels: {note}")
@@ -99,7 +108,7 @@ def read_cohort(options: TableOptions, folder: Path, labels: Sequence[Path] | No
     if question.benign:
         _add_benign_labels(cohort, options, labels)
     identities = Identities(folder, images, cohort.note)
-    identities.add_patients()
+    identities.add_patients(guessed)
     if question.unit == "breast" and isinstance(options, BreastColumns):
         identities.add_breasts(options)
         if mixed := int((images.groupby("breast")["label"].nunique() > 1).sum()):
@@ -142,6 +151,27 @@ def training_cohort(options: TrainOptions) -> Cohort:
     else:
         cohort = phantom_cohort(options, organ, question)
         cohort.lesions = cohort.folder / "lesions.csv" if localizes else None
+    return cohort.split_with(lambda: _split(cohort, options))
+
+
+def keep_copies_together(cohort: Cohort, cache: ImageCache) -> Cohort:
+    """Count patients who share an identical image as one, and split again. A table's own split is only reported on."""
+    images, pixels = cohort.images, pd.Series(cache.fingerprints)
+    if cohort.redraw:
+        joined = join_patients(images["patient"], pixels)
+        if count := images["patient"].nunique() - joined.nunique():
+            cohort.note(f"{count:,} patients share an identical image with another, and count as that one.")
+            cohort.images = images.assign(patient=joined).drop(columns="split")
+            cohort.redraw()
+    elif copies := images.loc[images["split"].groupby(pixels).transform("nunique") > 1, "image"].tolist():
+        cohort.note(
+            f"Identical images are in more than one split, so the results may be too good: {listing(copies)}. "
+            "Take the copies out of the table, or draw a new split with --split_column none."
+        )
+    return cohort
+
+
+def _split(cohort: Cohort, options: TrainOptions) -> None:
     strata = cohort.images.assign(label=cohort.labels)
     cohort.images["split"] = split_by_patient(strata, options.fractions, options.split_seed)
     check_both_classes(cohort.cases)
@@ -149,7 +179,6 @@ def training_cohort(options: TrainOptions) -> Cohort:
     if absent := [name for index, name in enumerate(options.classes or ()) if index not in learnt]:
         raise InputError(f"no patient with {listing(absent)} is left for training; add patients, or merge classes")
     check_and_show_splits(cohort)
-    return cohort
 
 
 def check_and_show_splits(cohort: Cohort) -> None:

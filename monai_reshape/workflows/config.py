@@ -7,6 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from fire.parser import DefaultParseValue
 from monai.bundle import ConfigParser
 
 from monai_reshape.errors import InputError, did_you_mean
@@ -32,13 +33,21 @@ def from_command_line() -> bool:
 
 def typed_values() -> dict[str, str]:
     """Return the command line's values as typed. MONAI's parsing would turn ``run#2`` into ``run``, ``1_0`` into 10."""
-    words = sys.argv if from_command_line() else []
-    typed = {}
-    for word, following in zip(words, [*words[1:], "--"], strict=False):
-        name, equals, value = word.partition("=")
-        if name.startswith("--") and (equals or not following.startswith("--")):
-            typed[name[2:].replace("-", "_")] = value if equals else following
-    return {name: value for name, value in typed.items() if not value.startswith(("$", "@"))}
+    flags: dict[str, list[str]] = {}
+    current: list[str] = []
+    for word in sys.argv if from_command_line() else []:
+        if not word.startswith("--"):
+            current.append(word)
+            continue
+        name, equals, value = word[2:].partition("=")
+        if (name := name.replace("-", "_")) in flags:
+            raise InputError(f'--{name} is given twice; give it once, and several values as --{name} "[a,b]"')
+        current = flags[name] = [value] if equals else []
+    for name, words in flags.items():
+        if len(words) > 1:
+            one, several = " ".join(words), ",".join(word.strip(",") for word in words)
+            raise InputError(f'--{name} is followed by {len(words)} words; write "{one}" or, for a list, "[{several}]"')
+    return {name: words[0] for name, words in flags.items() if words and not words[0].startswith(("$", "@"))}
 
 
 def option_value(parser: ConfigParser, name: str) -> Any:
@@ -56,8 +65,29 @@ def check_no_stray_keys(parser: ConfigParser, options: Collection[str]) -> None:
         if key in ("help", "h"):
             raise InputError(f"the options are {', '.join(f'--{name}' for name in options)}; docs/options.md has more")
         if key not in {*options, *SECTIONS, *referenced} and not isinstance(value, dict):
-            hint = did_you_mean(f"--{key}", [f"--{name}" for name in options]) or "; --help lists them"
-            raise InputError(f"--{key} is not an option of this config{hint}")
+            raise _not_an_option(key, options)
+    typed = typed_values()
+    shipped = ConfigParser.load_config_files(DefaultParseValue(typed["config_file"])) if "config_file" in typed else {}
+    for key, value in typed.items():
+        is_component = isinstance(shipped.get(key), dict) or str(shipped.get(key)).startswith("$")
+        if is_component and key not in options and not value.startswith("{"):
+            raise _not_an_option(key, options)
+        if "#" in key and value in ("true", "false", "null"):  # it would arrive as text, and so count as true
+            raise InputError(f"--{key} takes Python's spelling: True, False or '$None'; got {value}")
+
+
+def _not_an_option(key: str, options: Collection[str]) -> InputError:
+    hint = did_you_mean(f"--{key}", [f"--{name}" for name in options]) or "; --help lists them"
+    return InputError(f"--{key} is not an option of this config{hint}")
+
+
+def component_key(config: dict[str, Any], name: str) -> str:
+    """Return text that changes whenever a component of a resolved config does, or anything that it refers to."""
+    names = [name]
+    for key in names:
+        referred = re.findall(r"@(?:options\.)?(\w+)", repr(config.get(key)))
+        names += [other for other in dict.fromkeys(referred) if other not in names]
+    return " ".join(repr(config.get(key)) for key in names)
 
 
 def resolved_config(options: dict[str, Any], left_in_place: Collection[str]) -> dict[str, Any]:

@@ -13,8 +13,9 @@ from monai_reshape.data import ImageCache
 from monai_reshape.data.splits import check_both_classes
 from monai_reshape.errors import InputError
 from monai_reshape.workflows.cohort import Cohort, read_cohort
+from monai_reshape.workflows.identities import Identities
 from monai_reshape.workflows.localization import MapJudge
-from monai_reshape.workflows.options import JudgingOptions
+from monai_reshape.workflows.options import BreastColumns, JudgingOptions
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.results import score_images, with_scores, write_results
 from monai_reshape.workflows.run_folder import RunFolder
@@ -24,9 +25,12 @@ def evaluation_cohort(options: JudgingOptions, run: RunFolder) -> Cohort:
     """Return the run's own held-out images or, given a table or a folder of other images, those as the test split."""
     own = run.images().query("split != 'train'").reset_index(drop=True)
     folder = options.dataset_dir or Path(run.config["dataset_dir"])
+    breast_columns = ["laterality_column", "view_column", "exam_column"] * isinstance(options, BreastColumns)
+    table_options = [*options.for_reader(), *breast_columns]
     if not (options.labels or options.target) and any((folder / image).exists() for image in own["image"]):
-        if options.subgroups:
-            raise InputError("--subgroups needs the table that holds those columns; give --dataset_dir and --labels")
+        for name in (*table_options, "subgroups"):
+            if getattr(options, name):
+                raise InputError(f"--{name} needs the label table; give --dataset_dir and --labels")
         lesions = run.config.get("lesions") and Path(run.config["lesions"])
         return Cohort(folder, own, run.question, list(run.config["notices"]), from_run=True, lesions=lesions)
     if not options.dataset_dir:
@@ -34,10 +38,7 @@ def evaluation_cohort(options: JudgingOptions, run: RunFolder) -> Cohort:
     if options.target and run.question.classes:
         raise InputError(f"this run has fixed classes, {run.question.classes}; leave out --target")
     if options.labels and list(map(str, options.labels)) == run.config["labels"]:  # read it as training did
-        names = [*options.for_reader(), "laterality_column", "view_column", "exam_column"]
-        inherited: dict[str, Any] = {
-            name: getattr(options, name) or run.config.get(name) for name in names if hasattr(options, name)
-        }
+        inherited: dict[str, Any] = {name: getattr(options, name) or run.config.get(name) for name in table_options}
         options = replace(options, **inherited)
     cohort = read_cohort(
         options, folder, options.labels, replace(run.question, target=options.target or run.question.target)
@@ -49,28 +50,44 @@ def evaluation_cohort(options: JudgingOptions, run: RunFolder) -> Cohort:
     return cohort
 
 
-def leave_out_seen(cohort: Cohort, cache: ImageCache, run: RunFolder) -> pd.Series:
+def leave_out_seen(options: JudgingOptions, cohort: Cohort, cache: ImageCache, run: RunFolder) -> pd.Series:
     """Drop from the test split the patients who shaped the model or its threshold; return the mask of what is left."""
-    images, own = cohort.images, run.images()
+    images, same_folder = cohort.images, str(cohort.folder) == run.config["dataset_dir"]
     if cohort.from_run:
-        if changed := int((images["fingerprint"] != cache.fingerprints).sum()):
-            cohort.note(f"{changed:,} of the run's images no longer have the pixels that they had in training.")
+        changed = images["fingerprint"] != cache.fingerprints
+        if changed.mean() > 0.5 and not same_folder:
+            raise InputError(
+                f"{cohort.folder} has the file names of the run's images, but other pixels; "
+                "to judge it as a new cohort, give --labels or, for a folder per class, --target"
+            )
+        if changed.any():
+            cohort.note(f"{changed.sum():,} of the run's images no longer have the pixels that they had in training.")
         return pd.Series(True, index=images.index)
-    used = own[own["split"] != "test"]
-    seen = pd.Series(cache.fingerprints).isin(used["fingerprint"])
-    same_id = images["patient"].isin(used["patient"]) & cohort.named_patients & run.config["named_patients"]
-    if str(cohort.folder) == run.config["dataset_dir"]:
-        seen |= same_id | images["image"].isin(used["image"])
+    used = run.images().query("split != 'test'")
+    seen = pd.Series(cache.fingerprints).isin(used["fingerprint"]) | (images["image"].isin(used["image"]) & same_folder)
+    if not options.other_patients:
+        seen |= _same_patient_ids(cohort, used, run)
     seen = images["patient"].isin(images.loc[seen, "patient"])
+    mend = "" if options.other_patients else " If only their ids coincide, as between hospitals, add --other_patients."
     if seen.all():
-        raise InputError("every one of these patients was used to train the run or set its threshold; give new ones")
+        raise InputError(f"All of these patients were used to train the run or to set its threshold.{mend}")
     if seen.any():
-        cohort.note(f"{seen.sum():,} images are left out: their patients were used for training or the threshold.")
-    if count := images.loc[same_id & ~seen, "patient"].nunique():
-        cohort.note(f"{count:,} patient ids also occur in training. If they are the same people, take them out.")
+        cohort.note(f"{seen.sum():,} images are left out: their patients served training or the threshold.{mend}")
     images.loc[seen, "split"] = "left out"
     check_both_classes(cohort.cases, ("test",))
     return ~seen
+
+
+def _same_patient_ids(cohort: Cohort, used: pd.DataFrame, run: RunFolder) -> pd.Series:
+    if cohort.named_patients and run.config["named_patients"]:
+        return cohort.images["patient"].isin(used["patient"])
+    # A run stores no id from a header, so its files are asked again.
+    earlier = Identities(Path(run.config["dataset_dir"]), used, cohort.note).header_ids.dropna()
+    present = Identities(cohort.folder, cohort.images, cohort.note).header_ids
+    if earlier.nunique() < 2 or present.isna().all():
+        cohort.note("Patient ids could not be compared with those of training; make sure that these are other people.")
+        return pd.Series(False, index=present.index)
+    return present.isin(earlier)
 
 
 def evaluate_run(

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array, csgraph
 from tqdm import tqdm
 
 from monai_reshape import ranks
@@ -18,6 +20,14 @@ SIDE_COLUMNS = ("laterality", "image_laterality", "side", "left or right breast"
 VIEW_COLUMNS = ("view", "view_position", "image view")
 EXAM_COLUMNS = ("exam", "exam_id", "study", "study_id", "study_instance_uid")
 SIDES = {"l": "L", "left": "L", "r": "R", "right": "R", "": ""}
+
+
+def join_patients(patients: pd.Series, links: pd.Series) -> pd.Series:
+    """Give all patients who share a value of `links`, directly or through others, the first of their ids."""
+    (own, names), shared = pd.factorize(patients), pd.factorize(links)[0]
+    linked, nodes = shared >= 0, len(names) + len(links)
+    graph = coo_array((np.ones(linked.sum()), (own[linked], len(names) + shared[linked])), shape=(nodes, nodes))
+    return patients.groupby(csgraph.connected_components(graph)[1][own]).transform("min")
 
 
 class Identities:
@@ -39,11 +49,18 @@ class Identities:
         names = tqdm(self.images["image"], "Headers", leave=False, disable=None if ranks.rank() == 0 else True)
         return pd.Series([_header(self.folder / name) for name in names], index=self.images.index, dtype=object)
 
-    def add_patients(self) -> None:
-        """Add ``patient``, unless the table gave it."""
+    @property
+    def header_ids(self) -> pd.Series:
+        """Each image's PatientID, if it has one. Compare them, and store them nowhere."""
+        return self.headers.map(lambda header: header.patient_id)
+
+    def add_patients(self, guessed: bool = False) -> None:
+        """Add ``patient``, unless the table gave it. Those `guessed` from folders are joined where headers say so."""
         if "patient" in self.images:
+            if guessed and self.header_ids.nunique() > 1:
+                self.images["patient"] = join_patients(self.images["patient"], self.header_ids)
             return
-        ids = self.headers.map(lambda header: header.patient_id)
+        ids = self.header_ids
         if unknown := int(ids.isna().sum()):
             self.note(
                 f"{unknown:,} of {len(ids):,} images have no patient id in a table or a header, so each counts as a "

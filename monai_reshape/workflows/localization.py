@@ -12,7 +12,7 @@ import torch
 from scipy.special import expit
 
 from monai_reshape import ranks
-from monai_reshape.data.decoding import decode_all
+from monai_reshape.data.decoding import for_each_file
 from monai_reshape.errors import InputError
 from monai_reshape.reports.formatting import count
 from monai_reshape.reports.gallery import PICTURE_SIZE, SHOWN, picture_uri
@@ -96,15 +96,12 @@ class MapJudge(MapInferer):
         judged = self.images["split"].isin(["validation", "test"])
         outlined = {self.files[at]: at for rows in self.rows for at in rows if judged[at]}
 
-        def check(file: Path) -> float:
+        def check(file: Path) -> None:
             shape = Geometry.to_original(self.preprocessing(file)).target_shape
             for rows in self.rows:
                 self.lesions.outlines(rows.get(outlined[file], NO_ROWS), shape)
-            return 0
 
-        for outcome in decode_all(list(outlined), check, "Checking lesions"):
-            if isinstance(outcome, InputError):
-                raise outcome
+        list(for_each_file(list(outlined), check, "Checking lesions"))
 
     def use(self, index: int, log_odds: np.ndarray) -> None:
         test = self.images.at[index, "split"] == "test"

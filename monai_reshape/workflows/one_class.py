@@ -60,6 +60,10 @@ def one_class_cohort(options: OneClassOptions) -> Cohort:
             raise InputError(f"there is no image below {options.dataset_dir}; check --dataset_dir")
         cohort = Cohort(options.dataset_dir, pd.DataFrame({"image": names, "label": 0}), question)
         Identities(cohort.folder, cohort.images, cohort.note).add_patients()
+    return cohort.split_with(lambda: _split(cohort, options))
+
+
+def _split(cohort: Cohort, options: OneClassOptions) -> None:
     images = cohort.images
     # A patient with an abnormal image goes wholly to the test split, unless the table says where.
     drawn = ("split" in images) | (images.groupby("patient")["label"].transform("max") == 0)
@@ -75,7 +79,6 @@ def one_class_cohort(options: OneClassOptions) -> Cohort:
             "have normal images only, and check that --target names what is abnormal"
         )
     check_and_show_splits(cohort)
-    return cohort
 
 
 def _may_be_image(file: Path) -> bool:

@@ -69,6 +69,8 @@ class Options(JobOptions):
     labels: list[Path] | None = option(optional(several(path, bare_commas=False)))
     image_column: str | None = option(optional(text), for_reader=True)
     patient_column: str | None = option(optional(text), for_reader=True)
+    where: str | None = option(optional(text), for_reader=True)
+    missing: str | None = option(optional(text), for_reader=True)
 
 
 @dataclass(frozen=True)
@@ -78,11 +80,9 @@ class TableOptions(Options):
     target: list[str] | None = option(optional(several(text, bare_commas=False)))
     label_column: str | None = option(optional(text), for_reader=True)
     split_column: str | None = option(optional(text), for_reader=True)
-    where: str | None = option(optional(text), for_reader=True)
     uncertain: str | None = option(optional(text), for_reader=True)
     empty: str | None = option(optional(text), for_reader=True)
     conflict: str | None = option(optional(text), for_reader=True)
-    missing: str | None = option(optional(text), for_reader=True)
     subgroups: list[str] | None = option(optional(several(text)))
     cache_dir: Path = option(path)
 
@@ -125,7 +125,7 @@ class FitOptions(TableOptions):
     equalize: bool = option(flag)
     dynamic_window: bool = option(flag)
     epochs: int = option(whole(1, 100_000))
-    lr: float = option(values.number)
+    lr: float = option(values.positive_number)
 
     @property
     def fractions(self) -> dict[str, float]:
@@ -257,6 +257,8 @@ class StoredRunOptions(JobOptions):
 class JudgingOptions(StoredRunOptions, TableOptions):
     """What every ``evaluate.yaml`` takes."""
 
+    other_patients: bool = option(flag)
+
     def check(self) -> None:
         super().check()
         if self.labels or self.target:
@@ -275,6 +277,8 @@ class ScoringOptions(StoredRunOptions, Options):
     def check(self) -> None:
         super().check()
         self.require(dataset_dir="the folder of images to score")
+        if any(self.for_reader().values()):
+            self.require(labels="the table that the column and row options apply to")
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from filelock import FileLock, Timeout
 
 from monai_reshape import ranks
 from monai_reshape.errors import InputError
-from monai_reshape.files import PARTIAL_SUFFIX
-from monai_reshape.workflows.run_folder import CONFIG
+from monai_reshape.files import is_partial
+from monai_reshape.workflows.run_folder import CONFIG, REPORT
 
 LOCK = ".lock"
 
@@ -18,16 +18,21 @@ class OutputFolder:
     Args:
         path: the folder.
         resume: accept the folder of an earlier training run. None for a job that cannot resume.
+
+    Attributes:
+        finished: after `claim`, whether the folder holds a run that has ended, and so must stay as it is.
     """
 
     def __init__(self, path: Path, resume: bool | None = None) -> None:
         self.path, self.resume = path, resume
+        self.finished = False
         self._lock = FileLock(path / LOCK, blocking=False)
         ranks.on_first_rank(self._check_unused)
 
     def claim(self) -> None:
         """Create the folder, and keep other jobs out of it until `release` or the end of this process."""
         ranks.on_first_rank(self._lock_and_clean)
+        self.finished = ranks.gather((self.path / REPORT).exists())[0]
 
     def release(self) -> None:
         self._lock.release()
@@ -35,7 +40,7 @@ class OutputFolder:
     def _check_unused(self) -> None:
         if self.path.is_file():
             raise InputError(f"--output_dir {self.path} is a file; name a new folder")
-        names = {file.name for file in self.path.glob("*") if file.name != LOCK and file.suffix != PARTIAL_SUFFIX}
+        names = {file.name for file in self.path.glob("*") if file.name != LOCK and not is_partial(file)}
         if names and not (self.resume and CONFIG in names):
             mend = ", or add --resume to continue that run" if self.resume is False and CONFIG in names else ""
             raise InputError(f"{self.path} is not empty, and is never overwritten; choose another --output_dir{mend}")
@@ -49,5 +54,5 @@ class OutputFolder:
         except OSError as error:
             raise InputError(f"cannot write to --output_dir {self.path}: {error.strerror}") from error
         self._check_unused()
-        for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
+        for leftover in filter(is_partial, self.path.iterdir()):
             leftover.unlink()

@@ -6,6 +6,7 @@ from datetime import timedelta
 from types import TracebackType
 from typing import Any
 
+import pandas as pd
 import torch
 import torch.distributed as dist
 from monai.utils import set_determinism
@@ -25,7 +26,9 @@ def explain_errors() -> None:
     default_hook = sys.excepthook
 
     def hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-        cause = InputError.behind(error) or (error if isinstance(error, OSError) else None)
+        wrong_argument = isinstance(error.__cause__, TypeError) and "unexpected keyword" in str(error.__cause__)
+        cause = InputError.behind(error) or (error.__cause__ if wrong_argument else None)
+        cause = cause or (error if isinstance(error, OSError) else None)
         if cause is None:
             default_hook(kind, error, traceback)
         else:
@@ -42,6 +45,10 @@ def local_device(name: str = "auto") -> torch.device:
         device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name)
     except RuntimeError:
         raise InputError(f"--device must be auto, cpu, cuda or cuda:N, got {name!r}") from None
+    if name.startswith("cuda:") and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1:
+        raise InputError(f"--device {name} would put every process on one GPU; use --device cuda")
+    if device.type not in ("cpu", "cuda") and not torch.get_device_module(device).is_available():
+        raise InputError(f"this machine has no {device} device; use --device auto")
     if device.type == "cuda" and device.index >= torch.cuda.device_count():
         raise InputError(
             f"there is no {device}: this machine has {torch.cuda.device_count()} GPUs; "
@@ -59,6 +66,7 @@ def start(device: torch.device | str, seed: int = 0) -> None:
         torch.backends.cudnn.allow_tf32 = False
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
         dist.init_process_group("nccl" if on_gpu else "gloo", timeout=GROUP_TIMEOUT)
+    pd.set_option("mode.string_storage", "python")  # Arrow's strings cannot hold a file name that is not UTF-8
     set_determinism(seed)
 
 

@@ -22,7 +22,7 @@ from monai_reshape.workflows.breasts import GROUP_COLUMNS, average_views, class_
 from monai_reshape.workflows.cohort import Cohort
 from monai_reshape.workflows.localization import Located
 from monai_reshape.workflows.question import BENIGN_SCORE, Question
-from monai_reshape.workflows.run_folder import METRICS, OPERATING_POINT
+from monai_reshape.workflows.run_folder import METRICS, OPERATING_POINT, REPORT
 
 PREDICTION_COLUMNS = ["image", "patient", "split", "label", "score", "decision"]
 REPORTED_SPECIFICITIES = (0.95, 0.98)
@@ -140,7 +140,7 @@ def write_results(
         details["label_table"] = "; ".join(cohort.table_notes)
     write_json(folder / METRICS, results | details | {"positive": str(question), "notices": cohort.notices})
     reports.write_report(
-        folder / "report.html",
+        folder / REPORT,
         cases,
         results,
         title=f"Classifier for {question}",
@@ -156,4 +156,4 @@ def write_results(
     )
     lines = ["", f"Positive class: {question}", reports.summary_text(results), *extra_lines]
     lines += [*map(localization_text, found.values()), *cohort.notices]
-    print(*lines, f"Report: {folder / 'report.html'}", sep="\n", flush=True)
+    print(*lines, f"Report: {folder / REPORT}", sep="\n", flush=True)

@@ -17,6 +17,7 @@ from monai_reshape.errors import InputError
 from monai_reshape.networks.weights import read_checkpoint
 from monai_reshape.stats import OperatingPoint
 from monai_reshape.tables import parse_numbers, read_table
+from monai_reshape.workflows.config import component_key
 from monai_reshape.workflows.question import Question
 
 FORMAT_VERSION = 1
@@ -28,6 +29,7 @@ CONFIG, MODEL, OPERATING_POINT, SPLITS, IMAGES = (
     "images.csv",
 )
 METRICS = "metrics.json"
+REPORT = "report.html"  # written last
 TRUSTED_PACKAGES = ("monai_reshape.networks.", "monai_reshape.transforms.", "monai.networks.nets.", "monai.transforms.")
 
 
@@ -80,6 +82,11 @@ class RunFolder:
     def preprocessing(self) -> Any:
         """Return the transform from a file to the network's input, as training used it."""
         return self._build("preprocessing")
+
+    @property
+    def preprocessing_key(self) -> str:
+        """The key of the cache that training filled."""
+        return component_key(self.config, "preprocessing")
 
     def network(self, one_class: bool = False) -> torch.nn.Module:
         """Return the trained classifier or, with `one_class`, autoencoder; on the CPU and in eval mode."""

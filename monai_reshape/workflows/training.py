@@ -18,12 +18,12 @@ from monai_reshape.handlers.resume import save_tensors
 from monai_reshape.tables import write_table
 from monai_reshape.workflows.breasts import GROUP_COLUMNS, one_row_each
 from monai_reshape.workflows.cohort import Cohort
-from monai_reshape.workflows.config import resolved_config
+from monai_reshape.workflows.config import component_key, resolved_config
 from monai_reshape.workflows.localization import MapJudge
 from monai_reshape.workflows.options import FitOptions
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.results import score_images, versions, with_scores, write_results
-from monai_reshape.workflows.run_folder import CONFIG, FORMAT_VERSION, IMAGES, MODEL, SPLITS, RunFolder
+from monai_reshape.workflows.run_folder import CONFIG, FORMAT_VERSION, IMAGES, MODEL, REPORT, SPLITS, RunFolder
 
 # A resumed run may differ in these. The images are compared by content, wherever they lie.
 MAY_CHANGE = {
@@ -48,6 +48,11 @@ def run_config(options: FitOptions, cohort: Cohort) -> dict[str, Any]:
     data = {"dataset_dir": str(cohort.folder), "lesions": lesions, **asdict(cohort.question)}
     facts = {"outputs": options.outputs, "named_patients": cohort.named_patients, "notices": cohort.notices}
     return header | resolved_config(asdict(options) | data | facts, left_in_place=MAY_CHANGE)
+
+
+def preprocessing_key(options: FitOptions) -> str:
+    """Return the cache's key for the running config's ``preprocessing``."""
+    return component_key(resolved_config(asdict(options), left_in_place=MAY_CHANGE), "preprocessing")
 
 
 def begin_run(output: OutputFolder, config: dict[str, Any], cohort: Cohort, cache: ImageCache) -> None:
@@ -96,6 +101,10 @@ def finish_run(
     maps: MapJudge | None = None,
 ) -> None:
     """Score the held-out images with the best epoch's weights, set the threshold, and write the results."""
+    if output.finished:
+        ranks.say(f"This run has already finished, and is left as it is. Report: {output.path / REPORT}")
+        output.release()
+        return
     best.network.load_state_dict(best.weights)
     predictions = with_scores(cohort.images, score_images(evaluator, cohort.question), cohort.question)
     negatives = one_row_each(predictions, cohort.question.unit).query("label == 0 and split != 'test'")

@@ -38,6 +38,12 @@ def number(option: str, value: Any) -> float:
     return result
 
 
+def positive_number(option: str, value: Any) -> float:
+    if not (result := number(option, value)):
+        raise InputError(f"{option} must be above 0")
+    return result
+
+
 def rate(option: str, value: Any) -> float:
     return check_rate(option, number(option, value.removesuffix("%") if isinstance(value, str) else value))
 

@@ -16,7 +16,7 @@ from tests.ranks import CONTEXT
 
 
 class Logged:
-    """Reads a number from a file as a flat image, and logs each read where other processes can see it."""
+    """Reads a number from a file as an image, and logs each read where other processes can see it."""
 
     def __init__(self, die_at=None):
         self.die_at = die_at
@@ -31,7 +31,7 @@ class Logged:
             log.write(f"{path.name}\n")
         if not path.read_text().isdecimal():
             raise InputError(f"{path}: not a number")
-        return np.full((1, 4, 3), int(path.read_text()) / 65535)
+        return np.linspace(1, int(path.read_text()) / 65535, 12).reshape(1, 4, 3)
 
 
 @pytest.fixture
@@ -110,9 +110,9 @@ def test_an_epoch_leaves_no_images_in_memory(files):
     def resident():
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
-    cache = ImageCache(files, lambda _: np.zeros((1, 1024, 512)), files[0].parent / "cache", key="100 MB")
+    cache = ImageCache(files, lambda _: np.eye(1024, 512)[None], files[0].parent / "cache", key="100 MB")
     before = resident()
-    assert not any(cache.levels([position]).any() for position in range(100))
+    assert all(cache.levels([position]).any() for position in range(100))
     assert resident() - before < 20e6
 
 
@@ -122,7 +122,7 @@ def test_preprocessing_that_cannot_be_stored_is_refused(files):
     with pytest.raises(InputError, match=r"values in \[0, 1\]"):
         ImageCache(files, lambda _: np.full((1, 2, 2), -0.5), files[0].parent, key="centred")
     with pytest.raises(InputError, match="fixed size"):
-        ImageCache(files, lambda file: np.zeros((1, 2, len(file.name))), files[0].parent, key="ragged")
+        ImageCache(files, lambda file: np.eye(2, len(file.name))[None], files[0].parent, key="ragged")
 
 
 def test_cached_and_direct_batches_hold_the_same_pixels(tmp_path):

@@ -64,7 +64,11 @@ def test_inference_marks_foreign_images_from_the_run_folder_alone(trained, quick
     for number, name in enumerate(splits.get_group("test")):
         pixels = read_radiograph(quick["dataset_dir"] / name).pixels
         save(tmp_path / f"new/ordinary {number}.png", pixels)
-    for name, changed in {"inverted": 1 - pixels, "turned": np.rot90(pixels), "blank": 0 * pixels}.items():
+    for name, changed in {
+        "inverted": 1 - pixels,
+        "turned": np.rot90(pixels),
+        "a ramp": np.indices(pixels.shape)[0] / len(pixels),
+    }.items():
         save(tmp_path / f"new/{name}.png", changed)
     run("inference", run_dir=run_dir, dataset_dir=tmp_path / "new", output_dir=tmp_path / "out")
     found = table(tmp_path / "out")

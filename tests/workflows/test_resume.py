@@ -65,9 +65,14 @@ def test_a_killed_run_resumes_to_the_same_weights(quick, tmp_path, processes):
 def test_resuming_a_finished_run_trains_no_further(trained, quick, tmp_path):
     folder = shutil.copytree(trained, tmp_path / "run")
     moved = shutil.copytree(quick["dataset_dir"], tmp_path / "data")
+    (folder / "report.html").unlink()  # as if killed just before the end
     run("train", **quick | {"dataset_dir": moved}, output_dir=folder, resume=True)
     assert same_weights(trained, folder)
     assert table(folder).equals(table(trained))
+    (folder / "checkpoint.pt").unlink()
+    before = {file: file.stat().st_mtime_ns for file in folder.rglob("[!.]*")}
+    run("train", **quick, output_dir=folder, resume=True)
+    assert {file: file.stat().st_mtime_ns for file in folder.rglob("[!.]*")} == before
 
 
 def test_a_run_is_not_resumed_with_other_settings_or_data(trained, quick, tmp_path):
@@ -78,6 +83,7 @@ def test_a_run_is_not_resumed_with_other_settings_or_data(trained, quick, tmp_pa
     shutil.copy(data / "images/0004_0.dcm", data / "images/0005_0.dcm")
     with pytest.raises(InputError, match="have changed"):
         run("train", **options | {"dataset_dir": data})
+    (tmp_path / "run/report.html").unlink()
     os.truncate(tmp_path / "run/checkpoint.pt", 1000)
     with pytest.raises(InputError, match=r"checkpoint\.pt is damaged"):
         run("train", **options)

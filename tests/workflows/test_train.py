@@ -1,5 +1,8 @@
 import shutil
+import sys
 
+import fire
+import monai.bundle
 import numpy as np
 import pandas as pd
 import pydicom
@@ -10,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 from monai_reshape.errors import InputError
 from monai_reshape.workflows import OutputFolder, RunFolder
-from tests.workflows.conftest import events, run, run_command, same_weights, stored, table
+from tests.workflows.conftest import config_files, events, run, run_command, same_weights, stored, table
 
 
 def test_the_tables_agree_with_the_data_and_the_metrics(trained, quick):
@@ -197,3 +200,60 @@ def test_mixed_precision_on_gpus_gives_a_run_that_a_cpu_reproduces(quick, tmp_pa
     assert "scaler" in torch.load(tmp_path / "checkpoint.pt", weights_only=True)
     run("evaluate", run_dir=tmp_path, cache_dir=quick["cache_dir"], device="cpu")
     np.testing.assert_allclose(table(tmp_path / "evaluation")["score"], table(tmp_path)["score"], atol=1e-4)
+
+
+def test_copies_of_an_image_stay_in_one_split(quick, tmp_path):
+    data = shutil.copytree(quick["dataset_dir"], tmp_path / "data")
+    shutil.copytree(data / "images", data / "again")
+    labels = pd.read_csv(data / "labels.csv")
+    both = pd.concat([labels, labels.assign(image=labels["image"].str.replace("images", "again"))])
+    options = quick | {"dataset_dir": data, "labels": data / "labels.csv", "epochs": 1}
+    both.assign(patient=range(len(both))).to_csv(data / "labels.csv", index=False)
+    run("train", **options, output_dir=tmp_path / "drawn")
+    splits = table(tmp_path / "drawn", "splits")
+    assert splits.groupby(splits["image"].str[-10:])["split"].nunique().max() == 1
+    stated = np.where(both["image"].str.contains("again"), "test", "train")
+    both.assign(patient=range(len(both)), split=stated).to_csv(data / "labels.csv", index=False)
+    run("train", **options, output_dir=tmp_path / "stated")
+    assert "Identical images are in more than one split" in (tmp_path / "stated/report.html").read_text()
+
+
+def test_headers_join_folders_that_only_look_like_patients(quick, tmp_path):
+    labels = pd.read_csv(quick["labels"])
+    names = [f"P{number}/{name[-10:]}" for number, name in enumerate(labels["image"])]
+    for source, name in zip(labels["image"], names, strict=True):
+        (tmp_path / "data" / name).parent.mkdir(parents=True)
+        shutil.copy(quick["dataset_dir"] / source, tmp_path / "data" / name)
+    labels.assign(image=names).to_csv(tmp_path / "labels.csv", index=False)
+    data = {"dataset_dir": tmp_path / "data", "labels": tmp_path / "labels.csv", "epochs": 1}
+    run("train", **quick | data, output_dir=tmp_path / "run")
+    assert table(tmp_path / "run", "splits")["patient"].nunique() == 90
+
+
+def test_the_cache_follows_what_the_preprocessing_refers_to(quick, tmp_path):
+    fingerprints = []
+    for equalize in (True, False):
+        loader = {"_target_": "monai_reshape.transforms.LoadRadiograph", "size": 48, "equalize": "$@options.equalize"}
+        chain = {"loader": loader, "preprocessing": {"_target_": "monai.transforms.Compose", "transforms": ["@loader"]}}
+        run("train", **quick | chain | {"epochs": 1}, equalize=equalize, output_dir=tmp_path / str(equalize))
+        fingerprints.append(set(table(tmp_path / str(equalize), "images")["fingerprint"]))
+    assert not set.intersection(*fingerprints)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--target Pleural Effusion", 'write "Pleural Effusion"'),
+        ("--target Mass --target Effusion", "given twice"),
+        ("--output out", "did you mean '--output_dir'"),
+        ("--optimizer sgd", "--optimizer is not an option"),
+        ("--loss_function#adaptive false", "Python's spelling"),
+    ],
+)
+def test_slips_of_typing_are_named(words, message, monkeypatch):
+    arguments = ["run", "--config_file", config_files("train")[0], *words.split()]
+    monkeypatch.setattr(sys, "argv", ["monai/bundle/__main__.py", *arguments])
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)
+    with pytest.raises(RuntimeError) as raised:
+        fire.Fire({"run": monai.bundle.run})
+    assert message in str(InputError.behind(raised.value))

@@ -1,9 +1,12 @@
+import os
 import shutil
 
 import numpy as np
 import pandas as pd
+import pydicom
 import pytest
 import yaml
+from PIL import Image
 
 from monai_reshape.data import write_phantoms
 from monai_reshape.errors import InputError
@@ -99,3 +102,31 @@ def test_wrong_folders_and_options_are_named(trained, quick, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             run("inference", **options | wrong)
+
+
+def test_new_images_of_training_patients_are_left_out(evaluate, trained, quick, tmp_path):
+    data = shutil.copytree(quick["dataset_dir"], tmp_path / "follow-up")
+    for file in (data / "images").iterdir():
+        dataset = pydicom.dcmread(file)
+        dataset.PixelData = np.ascontiguousarray(dataset.pixel_array[:, ::-1]).tobytes()
+        dataset.save_as(file)
+    with pytest.raises(InputError, match="but other pixels"):
+        evaluate(dataset_dir=data)
+    found = evaluate(dataset_dir=data, labels=quick["labels"])
+    assert set(found["image"]) == set(table(trained).query("split == 'test'")["image"])
+    shutil.rmtree(tmp_path / "out")
+    assert len(evaluate(dataset_dir=data, labels=quick["labels"], other_patients=True)) == len(table(trained, "splits"))
+
+
+def test_a_filter_without_a_table_is_refused(evaluate):
+    with pytest.raises(InputError, match="--where needs the label table"):
+        evaluate(where="Sex=F")
+
+
+def test_a_blank_image_gets_no_score_and_an_odd_name_does(trained, quick, tmp_path):
+    (folder := tmp_path / "new").mkdir()
+    Image.new("L", (64, 64), 90).save(folder / "blank.png")
+    shutil.copy(quick["dataset_dir"] / "images/0000_0.dcm", folder / os.fsdecode(b"M\xfcller.dcm"))
+    with pytest.raises(InputError, match=r"blank\.png: it is blank"):
+        run("inference", run_dir=trained, dataset_dir=folder, output_dir=tmp_path / "out")
+    assert table(tmp_path / "out")["image"].str.endswith("ller.dcm").tolist() == [True]

@@ -21,6 +21,7 @@ exam_column: null
 output_dir: $@run_dir and f"{@run_dir}/evaluation"
 cache_dir: ~/.cache/monai_reshape
 batch_size: 32
+other_patients: false
 trust_run: false
 device: auto
 bundle_root: .
@@ -42,12 +43,12 @@ cache:
   files: $@cohort.files
   preprocessing: "@preprocessing"
   cache_dir: $@options.cache_dir
-  key: $repr(@trained.config["preprocessing"])
+  key: $@trained.preprocessing_key
 dataset:
   _target_: monai_reshape.data.CachedImages
   cache: "@cache"
   labels: $@cohort.labels
-  selected: $workflows.leave_out_seen(@cohort, @cache, @trained)
+  selected: $workflows.leave_out_seen(@options, @cohort, @cache, @trained)
 inferer: $workflows.MapJudge(@options, @cohort, @preprocessing, @network_def, @trained.config, @trained)
 handlers: ["@inferer"]
 evaluator:

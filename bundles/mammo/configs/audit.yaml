@@ -25,7 +25,7 @@ cache:
   files: $@cohort.files
   preprocessing: $@trained.preprocessing()
   cache_dir: $@options.cache_dir
-  key: $repr(@trained.config["preprocessing"])
+  key: $@trained.preprocessing_key
 dataset:
   _target_: monai_reshape.data.CachedImages
   cache: "@cache"

@@ -6,6 +6,8 @@ output_dir: null
 labels: null
 image_column: null
 patient_column: null
+where: null
+missing: null
 laterality_column: null
 view_column: null
 exam_column: null

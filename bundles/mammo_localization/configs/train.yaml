@@ -81,7 +81,8 @@ imports:
 options: $workflows.LocalizationOptions.from_config()
 local_device: $workflows.local_device(@device)
 output: $workflows.OutputFolder(@options.output_dir, @options.resume)
-cohort: $workflows.training_cohort(@options)
+listed: $workflows.training_cohort(@options)
+cohort: $workflows.keep_copies_together(@listed, @cache)
 config: $workflows.run_config(@options, @cohort)
 
 # The run folder stores these two, and evaluation and inference rebuild them from there.
@@ -103,10 +104,10 @@ network_def:
 network: $networks.load_pretrained(@network_def, @options.weights).to(@local_device)
 cache:
   _target_: monai_reshape.data.ImageCache
-  files: $@cohort.files
+  files: $@listed.files
   preprocessing: "@preprocessing"
   cache_dir: $@options.cache_dir
-  key: $repr(@config["preprocessing"])
+  key: $workflows.preprocessing_key(@options)
 maps: $workflows.MapJudge(@options, @cohort, @preprocessing, @network, @config)
 augmentation:
   _target_: monai_reshape.transforms.RandAugmentBatch
@@ -243,6 +244,7 @@ validate:
       group_key: group
   key_metric: "${@options.select_by: @validate#metrics[@options.select_by]}"
   handlers:
+    - _target_: monai_reshape.handlers.FiniteLossHandler
     - _target_: monai_reshape.handlers.SharedBuffersHandler
       network: "@network"
     - _target_: monai_reshape.handlers.ValidationThresholdHandler
@@ -281,12 +283,12 @@ initialize:
 run:
   # Building these checks the folder, the table, the weights, the lesions and every image, before anything is written.
   - "@output"
-  - "@cohort"
+  - "@listed"
   - "@network"
   - "@maps"
   - "@train#trainer"
   - $workflows.begin_run(@output, @config, @cohort, @cache)
-  - $@train#trainer.run()
+  - $@output.finished or @train#trainer.run()
   - $workflows.finish_run(@output, @config, @cohort, @best_epoch, @held_out#evaluator, @preprocessing, @maps)
 finalize:
   - $workflows.stop()

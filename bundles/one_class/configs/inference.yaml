@@ -6,6 +6,8 @@ output_dir: null
 labels: null
 image_column: null
 patient_column: null
+where: null
+missing: null
 batch_size: 32
 trust_run: false
 device: auto

@@ -57,7 +57,8 @@ imports:
 options: $workflows.OneClassOptions.from_config()
 local_device: $workflows.local_device(@device)
 output: $workflows.OutputFolder(@options.output_dir, @options.resume)
-cohort: $workflows.one_class_cohort(@options)
+listed: $workflows.one_class_cohort(@options)
+cohort: $workflows.keep_copies_together(@listed, @cache)
 config: $workflows.run_config(@options, @cohort)
 
 # The run folder stores these two, and evaluation and inference rebuild them from there.
@@ -74,10 +75,10 @@ network_def:
 network: $@network_def.to(@local_device)
 cache:
   _target_: monai_reshape.data.ImageCache
-  files: $@cohort.files
+  files: $@listed.files
   preprocessing: "@preprocessing"
   cache_dir: $@options.cache_dir
-  key: $repr(@config["preprocessing"])
+  key: $workflows.preprocessing_key(@options)
 loss_function:
   _target_: torch.nn.MSELoss
 optimizer:
@@ -184,10 +185,10 @@ initialize:
 run:
   # Building these checks the folder, the table and every image, before anything is written.
   - "@output"
-  - "@cohort"
+  - "@listed"
   - "@train#trainer"
   - $workflows.begin_run(@output, @config, @cohort, @cache)
-  - $@train#trainer.run()
+  - $@output.finished or @train#trainer.run()
   - $workflows.finish_run(@output, @config, @cohort, @best_epoch, @held_out#evaluator, @preprocessing)
 finalize:
   - $workflows.stop()
