@@ -50,11 +50,12 @@ def read_patients(frame: pd.DataFrame, column: str) -> np.ndarray:
             f"{rows_of(frame, rounded)}: a spreadsheet has rounded the ids in {column!r} to numbers like 1.2E+11; "
             "export the column again as text"
         )
-    return map_distinct(frame[column], lambda text: "" if is_missing(text) or _is_placeholder(text) else text)
+    return map_distinct(frame[column], lambda text: "" if is_missing(text) or is_placeholder(text) else text)
 
 
-def _is_placeholder(text: str) -> bool:
-    return text.casefold() in ("unknown", "none", "anonymous", "anonymized", "anonymised", "?", '"', "ditto")
+def is_placeholder(text: str) -> bool:
+    """Say whether an id stands for nobody in particular."""
+    return text.casefold() in ("unknown", "none", "anon", "anonymous", "anonymized", "anonymised", "?", '"', "ditto")
 
 
 def patients_from_folders(images: pd.Series) -> np.ndarray | None:

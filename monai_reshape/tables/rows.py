@@ -80,6 +80,10 @@ def read_rows(
 
     used = {image, patient, split, reader, *place.columns, *columns_named(frame, layout.omit)}
     private = [column for column in frame.columns if column not in used and patients.is_identifying(column)]
+    for column in [column for column in private if "accession" in fold(column)]:  # it tells exams apart
+        masked = patients.pseudonyms(frame[column], rows["image"])
+        frame = frame.assign(**{column: frame[column].mask(frame[column] != "", masked)})
+        private.remove(column)
     if private:
         notes.append(f"left out columns that identify a person: {listing(private)}")
     return rows, frame[[column for column in frame.columns if column not in used and column not in private]]

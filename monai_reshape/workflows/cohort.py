@@ -108,7 +108,7 @@ def read_cohort(options: TableOptions, folder: Path, labels: Sequence[Path] | No
     if question.benign:
         _add_benign_labels(cohort, options, labels)
     identities = Identities(folder, images, cohort.note)
-    identities.add_patients(guessed)
+    identities.add_patients(guessed, options.exam_column if isinstance(options, BreastColumns) else None)
     if question.unit == "breast" and isinstance(options, BreastColumns):
         identities.add_breasts(options)
         if mixed := int((images.groupby("breast")["label"].nunique() > 1).sum()):

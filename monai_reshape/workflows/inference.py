@@ -61,7 +61,7 @@ def score_folder(
             rows = images.iloc[scores.index].reset_index(drop=True)
             if question.unit == "breast" and isinstance(options, BreastColumns):
                 identities = Identities(options.dataset_dir, rows, print)
-                identities.add_patients()
+                identities.add_patients(exam_column=options.exam_column)
                 identities.add_breasts(options)
             cases = write_predictions(
                 output.path, with_scores(rows, scores.reset_index(drop=True), question), question, point

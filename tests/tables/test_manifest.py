@@ -81,7 +81,9 @@ def test_names_group_images_but_are_not_kept(abc, header, cells):
 
 def test_identifying_columns_are_not_carried(abc):
     text = "image,label,patient_id,PatientName,Last name,DOB,Date of birth,Accession No,site_name\na,1,1,x,x,x,x,x,x\n"
-    assert list(abc.load(text, 1).columns) == ["image", "label", "patient", "site_name"]
+    manifest = abc.load(text, 1)
+    assert list(manifest.columns) == ["image", "label", "patient", "Accession No", "site_name"]
+    assert "x" not in manifest["Accession No"][0]  # a pseudonym, which still tells exams apart
 
 
 def test_where(abc):
