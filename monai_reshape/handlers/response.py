@@ -76,6 +76,8 @@ class ResponseScoreHandler(FeatureListener):
         super().__init__(network, optional=optional)
         if log_dir and dataset is None:
             raise InputError("the gallery in log_dir needs the dataset that its images come from")
+        if log_dir and (shape := _image(dataset[0]).shape) and (len(shape) != 3 or shape[0] not in (1, 3)):
+            raise InputError(f"the gallery shows grey or RGB images (channels, rows, columns), got {tuple(shape)}")
         self.path, self.labels, self.names, self.log_dir, self.dataset = path, labels, names, log_dir, dataset
         self.epochs, self.shuffled = epochs, shuffled
         self._sums = pd.DataFrame(columns=list(SUMS), dtype=float)
@@ -108,6 +110,8 @@ class ResponseScoreHandler(FeatureListener):
         return self.listening and not (self._training and engine.state.epoch > self.epochs)
 
     def hear(self, engine: Engine, index: Tensor, features: Features) -> None:
+        if self.names is not None and index.max() >= len(self.names):
+            raise InputError(f"names has {len(self.names):,} entries, but a batch has the index {int(index.max()):,}")
         self._training = self.recorder.in_training
         labels = _labels(engine.state.batch, len(index)) if self.labels else index
         self._held.append(_Rows(index, labels, {layer: values.cpu() for layer, values in features.items()}))
@@ -166,11 +170,14 @@ class ResponseScoreHandler(FeatureListener):
         if self.path:
             write_table(self.path, table)
         if self.log_dir:
-            items = [self.dataset[number] for number in table["index"][:GALLERY_SIZE]]
-            images = plain_batch([item["image"] if isinstance(item, Mapping) else item for item in items])
+            images = plain_batch([_image(self.dataset[number]) for number in table["index"][:GALLERY_SIZE]])
             tag, step = f"response/{'doubtful_labels' if self.labels else 'unusual_images'}", engine.state.epoch
             with SummaryWriter(str(self.log_dir)) as writer:
                 writer.add_images(tag, images.clamp(0, 1), step)
+
+
+def _image(item: Any) -> Tensor:
+    return plain_batch(item["image"] if isinstance(item, Mapping) else item[0] if isinstance(item, tuple) else item)
 
 
 def _labels(batch: Any, count: int) -> Tensor:

@@ -37,6 +37,11 @@ class Tuner:
         with watching(self.split.tail.modules(), lambda _, __, output: sizes.append(getattr(output, "nbytes", 0))):
             output = self.split.tail(*inputs)
         same_shape = getattr(output, "shape", None) == example.shape
+        if same_shape and example.ndim == 2 and labels is None and settings.autoencoder is None:
+            raise InputError(
+                "the output has the input's shape, so this may be an autoencoder or a classifier; "
+                "say which with FineTuning(autoencoder=True) or FineTuning(autoencoder=False)"
+            )
         self.autoencoder = same_shape and example.ndim > 2 if settings.autoencoder is None else settings.autoencoder
         if self.autoencoder and (labels is not None or not same_shape):
             raise InputError("an autoencoder takes no labels, and must return a tensor of its input's shape")

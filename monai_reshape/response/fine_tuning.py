@@ -20,6 +20,7 @@ class Responses(NamedTuple):
     standard_errors: Tensor
 
 
+@torch.inference_mode(False)
 def fine_tuned_responses(
     network: nn.Module, samples: Images, reference: Images, labels: Any = None, settings: FineTuning | None = None
 ) -> Responses:

@@ -59,6 +59,8 @@ def batches(images: Images, network: nn.Module, name: str) -> Iterator[Tensor]:
         images = DataLoader(images, batch_size=32)
     like, count = first_parameter(network), 0
     for batch in cast(Iterable[Any], images):
+        if isinstance(batch, Mapping) and "image" not in batch:
+            raise InputError(f"the batches of the {name} need the key 'image', but have {list(batch)}")
         batch = batch["image"] if isinstance(batch, Mapping) else batch[0] if isinstance(batch, list | tuple) else batch
         batch = plain_batch(batch).detach()
         if batch.is_floating_point() and not (finite := batch.isfinite()).all():
@@ -73,7 +75,14 @@ def batches(images: Images, network: nn.Module, name: str) -> Iterator[Tensor]:
 
 def check_ordered(samples: Images) -> None:
     """Refuse a loader that shuffles, since its scores could not be matched with their samples."""
-    if isinstance(getattr(samples, "sampler", None), RandomSampler | SubsetRandomSampler | WeightedRandomSampler):
+    sampler = getattr(getattr(samples, "batch_sampler", None), "sampler", getattr(samples, "sampler", None))
+    if getattr(getattr(samples, "batch_sampler", None), "drop_last", False):
+        raise InputError(
+            "the loader of the samples drops its last batch, which would get no scores; use drop_last=False"
+        )
+    if isinstance(sampler, RandomSampler | SubsetRandomSampler | WeightedRandomSampler) or getattr(
+        sampler, "shuffle", False
+    ):
         raise InputError(
             "the loader of the samples shuffles, so the scores would be in no known order; use shuffle=False"
         )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 from ignite.engine import Engine, Events
+from scipy.stats import median_abs_deviation
 from torch import nn
 
 from monai_reshape import ranks
@@ -22,6 +23,7 @@ from monai_reshape.response.image_response import MIN_REFERENCE
 from monai_reshape.workflows.cohort import Cohort
 from monai_reshape.workflows.run_folder import RunFolder
 
+GROSS_DEVIATIONS = 6
 RESPONSE = "response.pt"
 RESPONSE_VERSION = 1
 REFERENCE_IMAGES = 2048
@@ -83,11 +85,18 @@ class TrainingMoments(ImageResponseCollector):
             )
 
 
+def _gross_outliers(scores: np.ndarray) -> int:
+    """Count the responses that lie far beyond the rest, on a logarithmic scale."""
+    sizes = np.log(np.maximum(-scores, np.finfo(np.float32).tiny))
+    return int((sizes > np.median(sizes) + GROSS_DEVIATIONS * median_abs_deviation(sizes, scale="normal")).sum())
+
+
 class UnusualMarks(ImageResponseCollector):
     """An evaluator's handler that marks the images whose response is stronger than nearly all held-out images'.
 
     Among n held-out scores, the k-th lowest is passed by k in n + 1 new images like them, on average. The threshold is
-    the last that keeps this within `false_alarm_rate`, or else the lowest.
+    the last that keeps this within `false_alarm_rate`, or else the lowest. It never lies at a gross outlier, since
+    one held-out image that is itself foreign would then switch the marks off.
     """
 
     def __init__(self, run: RunFolder, network: nn.Module, false_alarm_rate: float) -> None:
@@ -96,7 +105,9 @@ class UnusualMarks(ImageResponseCollector):
         if (run.path / RESPONSE).exists():
             scorer, self.held_out = read_response(run)
             self.use(scorer)
-            self.order = max(floor(round(false_alarm_rate * (len(self.held_out) + 1), 9)), 1)
+            self.order = max(
+                floor(round(false_alarm_rate * (len(self.held_out) + 1), 9)), 1 + _gross_outliers(self.held_out)
+            )
 
     def columns(self) -> pd.DataFrame:
         """Return ``response`` and ``unusual`` by the batches' ``index``, or nothing. Every rank must call this."""

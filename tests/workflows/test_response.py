@@ -13,7 +13,7 @@ from monai_reshape.data import write_mammogram_phantoms
 from monai_reshape.errors import InputError
 from monai_reshape.radiographs import read_radiograph
 from monai_reshape.response import response_scores
-from monai_reshape.workflows import RunFolder, UnusualMarks
+from monai_reshape.workflows import RunFolder, UnusualMarks, unusual
 from tests.workflows.conftest import events, run, table
 
 
@@ -163,8 +163,18 @@ def test_a_breast_is_marked_by_its_most_unusual_view(bundle, quick, tmp_path):
         run_dir=run_dir,
         dataset_dir=folder,
         labels=tmp_path / "views.csv",
+        laterality_column="side",
         output_dir=tmp_path / "out",
     )
     images, breasts = table(tmp_path / "out").set_index("image"), table(tmp_path / "out", "breasts")
     assert images["response"].idxmin() == "chest.dcm"
     assert breasts[["response", "unusual"]].to_numpy().tolist() == [[images["response"].min(), 1]]
+
+
+def test_a_foreign_held_out_image_does_not_switch_the_marks_off(trained, monkeypatch):
+    stored = RunFolder(trained)
+    scorer, _ = unusual.read_response(stored)
+    ordinary = np.linspace(-2, -0.5, 40)
+    monkeypatch.setattr(unusual, "read_response", lambda _: (scorer, np.array([-60, -50, *ordinary])))
+    marks = UnusualMarks(stored, stored.network(), 0.01)
+    assert marks.held_out[marks.order - 1] == ordinary[0]
