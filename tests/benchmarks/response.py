@@ -82,4 +82,4 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     classifier()
     autoencoder(32, 64)
-    autoencoder(64, 32)
+    autoencoder(64, 24)
