@@ -63,7 +63,8 @@ def check_no_stray_keys(parser: ConfigParser, options: Collection[str]) -> None:
     referenced = set(re.findall(r"[@%](\w+)", repr(config)))
     for key, value in config.items():
         if key in ("help", "h"):
-            raise InputError(f"the options are {', '.join(f'--{name}' for name in options)}; docs/options.md has more")
+            print("The options, which docs/options.md explains:", *sorted(f"--{name}" for name in options), sep="\n  ")
+            raise SystemExit(0)
         if key not in {*options, *SECTIONS, *referenced} and not isinstance(value, dict):
             raise _not_an_option(key, options)
     typed = typed_values()

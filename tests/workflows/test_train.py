@@ -257,3 +257,10 @@ def test_slips_of_typing_are_named(words, message, monkeypatch):
     with pytest.raises(RuntimeError) as raised:
         fire.Fire({"run": monai.bundle.run})
     assert message in str(InputError.behind(raised.value))
+
+
+def test_help_lists_the_options_and_starts_nothing(quick, tmp_path, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        run("train", **quick, output_dir=tmp_path / "run", help=True)
+    assert "--specificity" in capsys.readouterr().out
+    assert not (tmp_path / "run").exists()
