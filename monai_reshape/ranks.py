@@ -1,9 +1,10 @@
 """What components need to know of the process group; each function also works in a single process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import torch.distributed as dist
+from tqdm import tqdm
 
 from monai_reshape.errors import InputError
 
@@ -29,6 +30,16 @@ def gather(value: T) -> list[T]:
     return values
 
 
+def gather_items(own: list[T]) -> list[T]:
+    """Return the items of all ranks in one list, in rank order, on every rank."""
+    return [item for shard in gather(own) for item in shard]
+
+
+def gather_by_index(own: dict[int, T]) -> dict[int, T]:
+    """Return the entries of all ranks, in the order of their keys, on every rank."""
+    return dict(sorted(gather_items(list(own.items())), key=lambda entry: entry[0]))
+
+
 def on_first_rank(action: Callable[[], object]) -> None:
     """Run `action` on rank 0 while the others wait. An `InputError` from it is raised on every rank."""
     failure = None
@@ -45,3 +56,8 @@ def say(text: str) -> None:
     """Print a line once, however many ranks run."""
     if rank() == 0:
         print(text, flush=True)
+
+
+def progress(items: Iterable[T] | None, description: str, **options: Any) -> "tqdm[Any]":
+    """Return a progress bar that only rank 0 shows, and only on a terminal."""
+    return tqdm(items, description, leave=False, disable=None if rank() == 0 else True, **options)

@@ -1,7 +1,6 @@
 """Options and outputs that the commands on score tables share."""
 
 import argparse
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -65,4 +64,4 @@ def check_outputs(page: Path | None, numbers: Path | None) -> None:
 def write_json(path: Path | None, results: Mapping[str, Any]) -> None:
     """Write `results` as strict JSON if a path was given."""
     if path is not None:
-        files.write_text(path, json.dumps(results, indent=2, allow_nan=False) + "\n")
+        files.write_json(path, results)

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from monai_reshape import ranks
 from monai_reshape.errors import InputError
@@ -31,7 +30,7 @@ def for_each_file(files: Sequence[Path], work: Callable[[Path], T], description:
     threads = min(os.cpu_count() or 1, MAX_THREADS)
     pending: deque[Future[T]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for file in tqdm(files, description, unit="file", leave=False, disable=None if ranks.rank() == 0 else True):
+        for file in ranks.progress(files, description, unit="file"):
             pending.append(pool.submit(work, file))
             if len(pending) > 4 * threads:
                 yield pending.popleft().result()

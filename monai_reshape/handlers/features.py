@@ -85,7 +85,7 @@ class ImageResponseCollector(FeatureListener):
 
     def gathered(self) -> dict[int, float]:
         """Return {index: score} for the last run. Every rank must call this."""
-        parts = [part for shard in ranks.gather(self._parts) for part in shard]
+        parts = ranks.gather_items(self._parts)
         return {
             number: score
             for index, scores in parts

@@ -137,7 +137,7 @@ class ResponseScoreHandler(FeatureListener):
     def _own_blocks(self) -> list[_Rows]:
         """Deal what all ranks still hold into random blocks, which do not depend on the number of ranks."""
         held, self._held = self._held and [_Rows.join(self._held)], []
-        numbers = [part for shard in ranks.gather([rows.numbers for rows in held]) for part in shard]
+        numbers = ranks.gather_items([rows.numbers for rows in held])
         if not numbers:
             return []
         shuffled = np.random.default_rng(0).permutation(torch.cat(numbers).unique())

@@ -25,7 +25,7 @@ class OutputCollector:
 
     def gathered(self) -> dict[str, torch.Tensor]:
         """Return what all ranks kept, on the CPU; empty if there was no batch. Every rank must call this."""
-        parts = [part for shard in ranks.gather(self._parts) for part in shard]
+        parts = ranks.gather_items(self._parts)
         return {key: torch.cat([part[key] for part in parts]) for key in parts[0]} if parts else {}
 
     def _keep(self, engine: Engine) -> None:

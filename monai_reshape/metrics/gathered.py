@@ -49,7 +49,7 @@ class GatheredMetric(Metric):
         self._records.append(self.record(*output))
 
     def compute(self) -> float | dict[str, float]:
-        records = [record for shard in ranks.gather(self._records) for record in shard]
+        records = ranks.gather_items(self._records)
         if not records:
             raise NotComputableError(f"{type(self).__name__} needs at least one batch before it can be computed")
         return self.measure(records)

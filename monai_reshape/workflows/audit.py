@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from monai.engines import Evaluator
 
-from monai_reshape import ranks
 from monai_reshape.data import BatchLoader, CachedImages
 from monai_reshape.data.duplicates import copies_across_splits, sketches
 from monai_reshape.data.samplers import own_shard
@@ -57,8 +56,7 @@ def audit_run(
     by_image: ResponseScoreHandler,
 ) -> None:
     """Run `evaluator` with the two handlers, and write ``review.csv``, ``duplicates.csv`` and ``review.html``."""
-    if changed := int((cohort.images["fingerprint"] != dataset.cache.fingerprints).sum()):
-        cohort.note(f"{changed:,} of the run's images no longer have the pixels that they had in training.")
+    cohort.note_changed_pixels(dataset.cache)
     output.claim()
     evaluator.run()
     if not by_image.listening:
@@ -78,10 +76,7 @@ def audit_run(
         write_audit(page, review, pairs, lambda row: dataset[row]["image"][0].numpy(), options.pictures, cohort.notices)
         print(f"{len(pairs):,} of {len(review):,} images have a copy in another split.\nReview: {page}", flush=True)
 
-    try:
-        ranks.on_first_rank(write)
-    finally:
-        output.release()
+    output.finish(write)
 
 
 def _label_names(cohort: Cohort) -> np.ndarray:

@@ -86,6 +86,11 @@ class Cohort:
         draw()
         return self
 
+    def note_changed_pixels(self, cache: ImageCache) -> None:
+        """For a stored run's own images, say how many differ from what training saw."""
+        if changed := int((self.images["fingerprint"] != cache.fingerprints).sum()):
+            self.note(f"{changed:,} of the run's images no longer have the pixels that they had in training.")
+
     def note(self, notice: str) -> None:
         """Print `notice`, and keep it for the report."""
         if notice not in self.notices:

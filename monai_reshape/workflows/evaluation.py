@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 from monai.engines import Evaluator
 
-from monai_reshape import ranks
 from monai_reshape.data import ImageCache
 from monai_reshape.data.splits import check_both_classes
 from monai_reshape.errors import InputError
@@ -54,14 +53,12 @@ def leave_out_seen(options: JudgingOptions, cohort: Cohort, cache: ImageCache, r
     """Drop from the test split the patients who shaped the model or its threshold; return the mask of what is left."""
     images, same_folder = cohort.images, str(cohort.folder) == run.config["dataset_dir"]
     if cohort.from_run:
-        changed = images["fingerprint"] != cache.fingerprints
-        if changed.mean() > 0.5 and not same_folder:
+        if not same_folder and (images["fingerprint"] != cache.fingerprints).mean() > 0.5:
             raise InputError(
                 f"{cohort.folder} has the file names of the run's images, but other pixels; "
                 "to judge it as a new cohort, give --labels or, for a folder per class, --target"
             )
-        if changed.any():
-            cohort.note(f"{changed.sum():,} of the run's images no longer have the pixels that they had in training.")
+        cohort.note_changed_pixels(cache)
         return pd.Series(True, index=images.index)
     used = run.images().query("split != 'test'")
     seen = pd.Series(cache.fingerprints).isin(used["fingerprint"]) | (images["image"].isin(used["image"]) & same_folder)
@@ -104,9 +101,8 @@ def evaluate_run(
     output.claim()
     predictions = with_scores(cohort.images, score_images(evaluator, cohort.question), cohort.question)
     cohort.images, located = predictions, maps.located() if maps else None
-    ranks.on_first_rank(
+    output.finish(
         lambda: write_results(
             output.path, cohort, predictions, point, run.config, preprocessing, options.subgroups, located
         )
     )
-    output.release()

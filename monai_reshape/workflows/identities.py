@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array, csgraph
-from tqdm import tqdm
 
 from monai_reshape import ranks
 from monai_reshape.errors import InputError, listing
@@ -50,7 +49,7 @@ class Identities:
 
     @cached_property
     def headers(self) -> pd.Series:
-        names = tqdm(self.images["image"], "Headers", leave=False, disable=None if ranks.rank() == 0 else True)
+        names = ranks.progress(self.images["image"], "Headers")
         return pd.Series([_header(self.folder / name) for name in names], index=self.images.index, dtype=object)
 
     @property

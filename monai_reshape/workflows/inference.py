@@ -40,7 +40,7 @@ def score_folder(
     point, question = run.operating_point, run.question
     output.claim()
     scores = score_images(evaluator, question)
-    errors = {position: error for shard in ranks.gather(batches.failures) for position, error in shard.items()}
+    errors = ranks.gather_by_index(batches.failures)
     # What a table names is meant to be an image.
     failures = {
         at: str(error) for at, error in errors.items() if options.labels or not isinstance(error, NotAnImageError)
@@ -84,7 +84,4 @@ def score_folder(
                 + listing(causes.tolist(), "\n  ")
             )
 
-    try:
-        ranks.on_first_rank(write)
-    finally:
-        output.release()
+    output.finish(write)

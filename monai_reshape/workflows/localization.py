@@ -22,7 +22,7 @@ from monai_reshape.stats import detection
 from monai_reshape.transforms import Geometry
 from monai_reshape.workflows.cohort import Cohort
 from monai_reshape.workflows.lesions import Lesions, Outlines
-from monai_reshape.workflows.maps import MapInferer, PlacedMaps, check_saliency, gather_by_index, saliency_of
+from monai_reshape.workflows.maps import MapInferer, PlacedMaps, check_saliency, saliency_of
 from monai_reshape.workflows.options import LesionOptions
 from monai_reshape.workflows.run_folder import RunFolder
 
@@ -164,7 +164,7 @@ class MapJudge(MapInferer):
         """Return the results of all ranks, once the evaluator has run; None if inactive. Every rank must call this."""
         if not self.active:
             return None
-        judged = gather_by_index(self._judged)
+        judged = ranks.gather_by_index(self._judged)
         results: dict[str, Any] = {}
         for finding, (role, name) in enumerate(zip(ROLES[: len(self.rows)], self.question.findings, strict=False)):
             test, validation = (
@@ -175,4 +175,4 @@ class MapJudge(MapInferer):
             results[role] = {"finding": name} | evaluate_localization(test, validation, stored, self.seed)
             if results[role]["froc"]:
                 results[role]["froc"]["rule"] = self.lesions.rule
-        return Located(results, self.marks_table(self.images["image"]), gather_by_index(self._pictures))
+        return Located(results, self.marks_table(self.images["image"]), ranks.gather_by_index(self._pictures))

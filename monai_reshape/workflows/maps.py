@@ -119,7 +119,7 @@ class MapInferer(Inferer):
 
     def marks_table(self, images: pd.Series) -> pd.DataFrame:
         """Return the marks that all ranks kept, under the names in `images`. Every rank must call this."""
-        marks = gather_by_index(self._marks)
+        marks = ranks.gather_by_index(self._marks)
         return pd.DataFrame([(images[at], *mark) for at in marks for mark in marks[at]], columns=MARK_COLUMNS)
 
     def _use_batch(self, engine: Any) -> None:
@@ -127,9 +127,3 @@ class MapInferer(Inferer):
         with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
             # An image without finite maps has no finite score either, which is reported.
             list(pool.map(lambda pair: np.isfinite(pair[1]).all() and self.use(*pair), pairs))
-
-
-def gather_by_index(own: dict[int, Any]) -> dict[int, Any]:
-    """Return the entries of all ranks, in the order of their keys."""
-    merged = {index: value for shard in ranks.gather(own) for index, value in shard.items()}
-    return dict(sorted(merged.items()))

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from ignite.engine import Engine, Events
 from torch.utils.tensorboard import SummaryWriter
-from tqdm import tqdm
 
 from monai_reshape import ranks
 from monai_reshape.losses import AUCReshapingLoss
@@ -48,13 +47,10 @@ class TrainingMonitor:
         engine.add_event_handler(Events.COMPLETED, self._close)
 
     def _start_epoch(self, engine: Engine) -> None:
-        first = ranks.rank() == 0
-        if first and self.writer is None:
+        if ranks.rank() == 0 and self.writer is None:
             self.writer = SummaryWriter(str(self.log_dir), purge_step=engine.state.iteration + 1)
         self.totals = torch.zeros(4, dtype=torch.float64)  # loss, steps, boosted positives, positives
-        self.bar = tqdm(
-            desc=self._name(engine), total=engine.state.epoch_length, leave=False, disable=None if first else True
-        )
+        self.bar: Any = ranks.progress(None, self._name(engine), total=engine.state.epoch_length)
 
     def _step(self, engine: Any) -> None:
         output, step, loss = engine.state.output, engine.state.iteration, engine.loss_function

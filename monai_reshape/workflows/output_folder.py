@@ -1,5 +1,6 @@
 """The folder that a job writes to: never one that is in use, or that holds other results."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -30,12 +31,16 @@ class OutputFolder:
         ranks.on_first_rank(self._check_unused)
 
     def claim(self) -> None:
-        """Create the folder, and keep other jobs out of it until `release` or the end of this process."""
+        """Create the folder, and keep other jobs out of it until `finish` or the end of this process."""
         ranks.on_first_rank(self._lock_and_clean)
         self.finished = ranks.gather((self.path / REPORT).exists())[0]
 
-    def release(self) -> None:
-        self._lock.release()
+    def finish(self, write: Callable[[], object]) -> None:
+        """Run the job's last `write` on rank 0, and give the folder up whether or not that succeeds."""
+        try:
+            ranks.on_first_rank(write)
+        finally:
+            self._lock.release()
 
     def _check_unused(self) -> None:
         if self.path.is_file():

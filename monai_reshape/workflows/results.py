@@ -1,6 +1,5 @@
 """Scoring images with a trained network, and writing what training and evaluation both leave behind."""
 
-import json
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -12,7 +11,7 @@ from monai.engines import Evaluator
 
 from monai_reshape import reports, stats
 from monai_reshape.errors import InputError, listing
-from monai_reshape.files import write_text
+from monai_reshape.files import write_json
 from monai_reshape.handlers import OutputCollector
 from monai_reshape.reports.classes import evaluate_classes
 from monai_reshape.reports.formatting import interval, number, plain
@@ -54,10 +53,6 @@ def with_scores(images: pd.DataFrame, scores: pd.DataFrame, question: Question) 
     if broken := rows.loc[rows["score"].isna(), "image"].tolist():
         raise InputError(f"the network gives no finite score for {listing(broken)}; train it with a lower --lr")
     return average_views(rows) if question.unit == "breast" else rows
-
-
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
 def write_predictions(

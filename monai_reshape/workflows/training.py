@@ -102,8 +102,8 @@ def finish_run(
 ) -> None:
     """Score the held-out images with the best epoch's weights, set the threshold, and write the results."""
     if output.finished:
-        ranks.say(f"This run has already finished, and is left as it is. Report: {output.path / REPORT}")
-        output.release()
+        notice = f"This run has already finished, and is left as it is. Report: {output.path / REPORT}"
+        output.finish(lambda: ranks.say(notice))
         return
     best.network.load_state_dict(best.weights)
     predictions = with_scores(cohort.images, score_images(evaluator, cohort.question), cohort.question)
@@ -121,5 +121,4 @@ def finish_run(
             output.path, cohort, predictions, point, config, preprocessing, subgroups, located, best_epoch=best.epoch
         )
 
-    ranks.on_first_rank(write)
-    output.release()
+    output.finish(write)

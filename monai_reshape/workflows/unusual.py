@@ -73,7 +73,7 @@ class TrainingMoments(ImageResponseCollector):
         if cause := max(ranks.gather(cause)):
             self.cohort.note(f"Inference cannot mark images that are unlike the training data: {cause}.")
         else:
-            self.use(ImageResponse.fit(joined([part for shard in ranks.gather(seen) for part in shard]))[0])
+            self.use(ImageResponse.fit(joined(ranks.gather_items(seen)))[0])
 
     def _store(self) -> None:
         if (scorer := self.scorer) is not None:
