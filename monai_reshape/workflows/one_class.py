@@ -83,7 +83,7 @@ def _split(cohort: Cohort, options: OneClassOptions) -> None:
 
 def _may_be_image(file: Path) -> bool:
     try:
-        read_radiograph(file, size=min(IMAGE_SIZES))
+        read_radiograph(file, max_pixels=1)  # every image is past this limit, so none is decoded before the cache
     except InputError as error:
         return not isinstance(error, NotAnImageError)  # the cache reports damaged images, all together
     return True
