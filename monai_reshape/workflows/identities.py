@@ -92,6 +92,12 @@ class Identities:
                 f"{sizes.max():,} images, such as {images.at[sizes.idxmax(), 'image']}, would count as views of one "
                 "breast; their ids are probably placeholders, so give a table with patient and exam columns"
             )
+        studies = self.headers.map(lambda header: header.study_id)
+        if not options.exam_column and (joined := int((studies.groupby(images["breast"]).nunique() > 1).sum())):
+            self.note(
+                f"No two images share a study in their headers, so {joined:,} breasts are averaged across studies. "
+                "If those are separate exams, give a table with an exam column."
+            )
         if unknown.any():
             self.note(
                 f"{unknown.sum():,} of {len(images):,} images have no laterality in a table or a header, so each "

@@ -60,3 +60,10 @@ def test_a_column_that_contradicts_the_headers_needs_a_choice(tmp_path):
 def test_a_crowd_is_not_averaged_into_one_breast(tmp_path):
     with pytest.raises(InputError, match="20 images"):
         grouped(tmp_path, "0000", studies=[""] * 20, sides=["L"] * 20)
+
+
+def test_averaging_across_studies_is_never_silent(tmp_path, capsys):
+    grouped(tmp_path)
+    assert not capsys.readouterr().out
+    assert breasts(grouped(tmp_path, studies=["1.2.3", "1.2.4"], sides=["L", "L"])) == [0, 0]
+    assert "averaged across studies" in capsys.readouterr().out
