@@ -15,9 +15,10 @@ from monai_reshape.handlers import ResponseScoreHandler
 from monai_reshape.reports.audit import write_audit
 from monai_reshape.tables import parse_numbers, read_table, write_table
 from monai_reshape.workflows.cohort import Cohort
-from monai_reshape.workflows.options import StoredRunOptions, option
+from monai_reshape.workflows.options import option
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.run_folder import RunFolder
+from monai_reshape.workflows.run_options import StoredRunOptions
 from monai_reshape.workflows.values import path, whole
 
 LABEL_RANKS = "label_ranks.csv"

@@ -14,8 +14,9 @@ from monai_reshape.data.splits import check_both_classes, split_by_patient
 from monai_reshape.errors import InputError, listing
 from monai_reshape.tables import find_column, load_manifest
 from monai_reshape.workflows.identities import Identities, join_patients
-from monai_reshape.workflows.options import BreastColumns, FitOptions, LocalizationOptions, TableOptions, TrainOptions
+from monai_reshape.workflows.options import BreastColumns, TableOptions
 from monai_reshape.workflows.question import Question
+from monai_reshape.workflows.train_options import FitOptions, LocalizationOptions, TrainOptions
 
 PHANTOMS: dict[str, tuple[Callable[[Path], Path], str]] = {
     "chest": (write_phantoms, "Opacity"),

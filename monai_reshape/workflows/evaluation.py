@@ -14,10 +14,11 @@ from monai_reshape.errors import InputError
 from monai_reshape.workflows.cohort import Cohort, read_cohort
 from monai_reshape.workflows.identities import Identities
 from monai_reshape.workflows.localization import MapJudge
-from monai_reshape.workflows.options import BreastColumns, JudgingOptions
+from monai_reshape.workflows.options import BreastColumns
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.results import score_images, with_scores, write_results
 from monai_reshape.workflows.run_folder import RunFolder
+from monai_reshape.workflows.run_options import JudgingOptions
 
 
 def evaluation_cohort(options: JudgingOptions, run: RunFolder) -> Cohort:

@@ -13,8 +13,8 @@ from monai_reshape.radiographs import read_radiograph
 from monai_reshape.radiographs.nifti import VIEWING_DIRECTION
 from monai_reshape.reports.overlays import draw_overlay
 from monai_reshape.workflows.maps import MapInferer, check_saliency
-from monai_reshape.workflows.options import InferenceOptions
 from monai_reshape.workflows.run_folder import RunFolder
+from monai_reshape.workflows.run_options import InferenceOptions
 
 TOP_LEVEL = np.iinfo(np.uint16).max
 MAP_SUFFIXES = (".nii.gz", ".benign.nii.gz")

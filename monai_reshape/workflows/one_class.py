@@ -22,9 +22,10 @@ from monai_reshape.response.image_response import MIN_REFERENCE
 from monai_reshape.tables import list_files
 from monai_reshape.workflows.cohort import Cohort, check_and_show_splits, phantom_cohort, read_cohort
 from monai_reshape.workflows.identities import Identities
-from monai_reshape.workflows.options import FitOptions, option
+from monai_reshape.workflows.options import option
 from monai_reshape.workflows.question import Question
 from monai_reshape.workflows.run_folder import RunFolder
+from monai_reshape.workflows.train_options import FitOptions
 from monai_reshape.workflows.unusual import TrainingMoments, draw_reference, read_response
 from monai_reshape.workflows.values import choice, whole
 

@@ -20,10 +20,10 @@ from monai_reshape.workflows.breasts import GROUP_COLUMNS, one_row_each
 from monai_reshape.workflows.cohort import Cohort
 from monai_reshape.workflows.config import component_key, resolved_config
 from monai_reshape.workflows.localization import MapJudge
-from monai_reshape.workflows.options import FitOptions
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.results import score_images, versions, with_scores, write_results
 from monai_reshape.workflows.run_folder import CONFIG, FORMAT_VERSION, IMAGES, MODEL, REPORT, SPLITS, RunFolder
+from monai_reshape.workflows.train_options import FitOptions
 
 # A resumed run may differ in these. The images are compared by content, wherever they lie.
 MAY_CHANGE = {
