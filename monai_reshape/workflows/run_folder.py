@@ -1,7 +1,7 @@
 """Reading back what training stored."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from pydoc import locate
@@ -31,6 +31,16 @@ CONFIG, MODEL, OPERATING_POINT, SPLITS, IMAGES = (
 METRICS = "metrics.json"
 REPORT = "report.html"  # written last
 TRUSTED_PACKAGES = ("monai_reshape.networks.", "monai_reshape.transforms.", "monai.networks.nets.", "monai.transforms.")
+KINDS = {
+    "classifier": "an image classifier; use the configs of its own bundle",
+    "one_class": "an autoencoder; use the configs of the one_class bundle",
+    "tabular": "a classifier of table rows; use the configs of the tabular bundle",
+}
+
+
+def kind_of(config: Mapping[str, Any]) -> str:
+    """Return which of `KINDS` a resolved config belongs to. The image bundles store no ``kind``."""
+    return config.get("kind") or ("one_class" if "method" in config else "classifier")
 
 
 class RunFolder:
@@ -63,6 +73,21 @@ class RunFolder:
         return OperatingPoint.from_dict(self._parse(OPERATING_POINT, json.loads), self.path / OPERATING_POINT)
 
     @property
+    def kind(self) -> str:
+        """What the run holds: one of `KINDS`."""
+        return kind_of(self.config)
+
+    def require(self, kind: str) -> None:
+        """Refuse a run of another kind."""
+        if self.kind != kind:
+            raise InputError(f"{self.path} holds {KINDS.get(self.kind, f'a run of the unknown kind {self.kind!r}')}")
+
+    @property
+    def tta(self) -> str:
+        """The test-time augmentation that the stored scores and threshold were made with."""
+        return self.config.get("tta") or "none"
+
+    @property
     def question(self) -> Question:
         """What the run decides."""
         return Question.from_config(self.config)
@@ -90,13 +115,11 @@ class RunFolder:
 
     def network(self, one_class: bool = False) -> torch.nn.Module:
         """Return the trained classifier or, with `one_class`, autoencoder; on the CPU and in eval mode."""
-        if one_class != ("method" in self.config):
-            kind = (
-                "a classifier; use the configs of its own"
-                if one_class
-                else "an autoencoder; use those of the one_class"
-            )
-            raise InputError(f"{self.path} holds {kind} bundle")
+        self.require("one_class" if one_class else "classifier")
+        return self.trained_network()
+
+    def trained_network(self) -> torch.nn.Module:
+        """Return the network of a run of any kind, without test-time augmentation; on the CPU and in eval mode."""
         network = self._build("network_def")
         try:
             network.load_state_dict(read_checkpoint(self._file(MODEL)))
