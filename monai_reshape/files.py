@@ -1,12 +1,15 @@
 """Writing files so that a crash leaves the old content or the new, never a part."""
 
+import errno
 import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from monai_reshape.errors import InputError
 
 
 def is_partial(path: Path) -> bool:
@@ -14,19 +17,33 @@ def is_partial(path: Path) -> bool:
     return bool(re.fullmatch(r"\..+\.\d+\.partial", path.name))
 
 
+def is_disk_full(error: BaseException | None) -> bool:
+    """Say whether `error` is that of a full disk, a spent quota or a limit on the size of files."""
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 @contextmanager
 def atomic_path(path: str | Path) -> Iterator[Path]:
-    """Yield a temporary path beside `path`, which replaces `path` when the block ends without an error."""
+    """Yield a temporary path beside `path`, which replaces `path` when the block ends without an error.
+
+    Raises:
+        InputError: if the disk is full.
+    """
     path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if is_disk_full(error):
+            raise InputError(f"cannot write {path}: {error.strerror}; make room there") from error
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(FileNotFoundError, NotADirectoryError):
+            partial.unlink()
 
 
 def write_text(path: str | Path, text: str) -> None:

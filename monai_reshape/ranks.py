@@ -1,12 +1,13 @@
 """What components need to know of the process group; each function also works in a single process."""
 
+import hashlib
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import torch.distributed as dist
 from tqdm import tqdm
 
-from monai_reshape.errors import InputError
+from monai_reshape.errors import InputError, listing
 
 T = TypeVar("T")
 
@@ -48,8 +49,20 @@ def on_first_rank(action: Callable[[], object]) -> None:
             action()
         except InputError as error:
             failure = error
-    if failure := gather(failure)[0]:
-        raise failure
+    if first := gather(failure)[0]:
+        raise failure or first  # the copy that was gathered has lost its cause
+
+
+def check_same(content: Iterable[object], what: str) -> None:
+    """Raise on every rank unless the items of `content` have the same `repr` on all; `what` names them."""
+    if world_size() == 1:
+        return
+    digests = gather(hashlib.sha256(repr(list(content)).encode()).digest())
+    if others := [number for number, digest in enumerate(digests) if digest != digests[0]]:
+        raise InputError(
+            f"the {what} on rank {listing(others)} differ from those on rank 0; "
+            "give every node the same command and the same files"
+        )
 
 
 def say(text: str) -> None:

@@ -8,9 +8,9 @@ from datetime import timedelta
 import torch
 import torch.distributed as dist
 
-# The server imports MONAI once for all tests; a plain fork would inherit the test process's thread pools.
+# The server imports everything once for all tests; a plain fork would inherit the test process's thread pools.
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["monai", "ignite.engine"])
+CONTEXT.set_forkserver_preload(["monai_reshape.workflows", "torch._dynamo", "torch.distributed.run"])
 
 
 def _run(function, rank, ranks, store):

@@ -10,6 +10,7 @@ from monai_reshape import stats, tables
 from monai_reshape.cli.options import OPERATING_POINT_FILE
 from monai_reshape.cli.scores import BREASTS_FILE, PREDICTIONS_FILE, table_path
 from monai_reshape.errors import InputError
+from monai_reshape.stats.rescored import read_point
 
 
 def run_folder(path: Path) -> Path | None:
@@ -32,7 +33,7 @@ def _read_json(path: Path) -> dict[str, Any]:
 def read_operating_point(path: Path) -> stats.OperatingPoint:
     """Read an `operating_point.json`, or that of a run folder."""
     path = path / OPERATING_POINT_FILE if path.is_dir() else path
-    return stats.OperatingPoint.from_dict(_read_json(path), path)
+    return read_point(_read_json(path), path)
 
 
 def run_description(path: Path) -> tuple[str | None, list[str]]:

@@ -3,19 +3,26 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from monai.engines import PrepareBatch, default_prepare_batch
 from torch.utils.data import DataLoader, Dataset
 
-from monai_reshape.data.cache import ImageCache
 from monai_reshape.data.decoding import Preprocessing, decode_all, to_intensities
 from monai_reshape.data.samplers import own_shard
 from monai_reshape.errors import InputError
 
 Batch = dict[str, torch.Tensor]
+
+
+class Inputs(Protocol):
+    """A network's inputs, by position: an `ImageCache`, `DeviceImages` or a `FeatureCache`."""
+
+    def __len__(self) -> int: ...
+
+    def inputs(self, positions: np.ndarray) -> torch.Tensor: ...
 
 
 class CachedImages(Dataset):
@@ -28,7 +35,7 @@ class CachedImages(Dataset):
         groups: a number for each file of the cache, which items then have as ``group``.
     """
 
-    def __init__(self, cache: ImageCache, labels: Any, selected: Any = None, groups: Any = None) -> None:
+    def __init__(self, cache: Inputs, labels: Any, selected: Any = None, groups: Any = None) -> None:
         self.cache = cache
         self.positions = np.arange(len(cache)) if selected is None else np.flatnonzero(selected)
         self.labels = np.asarray(labels, dtype=np.int64)[self.positions]
@@ -44,7 +51,7 @@ class CachedImages(Dataset):
         """Return these items already collated, in one read."""
         positions = self.positions[items]
         return {
-            "image": to_intensities(self.cache.levels(positions)),
+            "image": self.cache.inputs(positions),
             "label": torch.from_numpy(self.labels[items]),
             "index": torch.from_numpy(positions),
         } | ({} if self.groups is None else {"group": torch.from_numpy(self.groups[positions])})
@@ -100,7 +107,7 @@ class AugmentOnDevice(PrepareBatch):
 
     def __call__(self, batchdata: Any, device: Any = None, non_blocking: bool = False, **kwargs: Any) -> Any:
         images, labels = default_prepare_batch(batchdata, device, non_blocking, **kwargs)
-        return self.augmentation(images), labels
+        return images if images.ndim == 2 else self.augmentation(images), labels  # cached features stay as they are
 
 
 class InputAsTarget(PrepareBatch):

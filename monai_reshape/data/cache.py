@@ -1,29 +1,17 @@
-"""The store of decoded images: each file is decoded once, for all ranks and all runs."""
+"""Decoded images: each file is decoded once, for all ranks and all runs."""
 
-import hashlib
-import json
-import os
-from collections.abc import Sequence
-from math import prod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
+import torch
 
-from monai_reshape import ranks
-from monai_reshape.data.decoding import Preprocessing, decode_all
-from monai_reshape.errors import InputError
-from monai_reshape.files import write_text
+from monai_reshape.data.decoding import Preprocessing, decode_all, to_intensities
+from monai_reshape.data.pixel_store import STORE_VERSION, Entry, PixelStore, digest
+from monai_reshape.errors import InputError, listing
 from monai_reshape.radiographs import PIXEL_VERSION
-
-STORE_VERSION = 1
-DIGEST_BYTES = 16
-RECORD_BYTES = 2 * DIGEST_BYTES  # the digest of the source file's identity, then that of its pixels
-BYTES_BETWEEN_COMMITS = 64 * 2**20
-
-
-def _digest(content: bytes | memoryview) -> bytes:
-    return hashlib.sha256(content).digest()[:DIGEST_BYTES]
 
 
 def _identity(file: Path) -> bytes | InputError:
@@ -32,15 +20,15 @@ def _identity(file: Path) -> bytes | InputError:
     except OSError as error:
         return InputError(f"{file}: {error.strerror}")
     # The change time also catches an edit that restores the modification time.
-    return _digest(repr((str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
+    return digest(repr((str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
 
 
 class ImageCache:
-    """Preprocessed images in one memory-mapped file of 16-bit levels. Constructing it decodes what is not there yet.
+    """Preprocessed images in one file of 16-bit levels. Constructing it decodes what is not there yet.
 
-    Each preprocessing has its own store, which only grows: pixels are appended and synced, and only then indexed. A
-    killed build therefore resumes, a second job waits for the first, and readers need no lock. A changed file gets a
-    new entry. The store holds no file name and no tag.
+    Each preprocessing has its own store. A killed build resumes, a second job waits for the first, and a changed file
+    gets a new entry. Every read is checked, and what is damaged or was deleted is decoded again. The store holds no
+    file name and no tag.
 
     Args:
         files: the images.
@@ -51,6 +39,7 @@ class ImageCache:
 
     Attributes:
         fingerprints: for each file, a hex digest of its preprocessed pixels.
+        shape: of each image.
 
     Raises:
         InputError: listing every file that cannot be read.
@@ -62,94 +51,111 @@ class ImageCache:
         key = repr(preprocessing) if key is None else key
         if " at 0x" in key:
             raise InputError(f"{key} does not show its options; pass a `key` that changes whenever they do")
-        self.folder = Path(cache_dir) / _digest(repr((STORE_VERSION, PIXEL_VERSION, key)).encode()).hex()
-        self._pixels, self._index, self._shape = (self.folder / name for name in ("pixels", "index", "shape.json"))
+        self.folder = Path(cache_dir) / digest(repr((STORE_VERSION, PIXEL_VERSION, key)).encode()).hex()
+        self._store, self._preprocessing = PixelStore(self.folder), preprocessing
         paths = [Path(file).absolute() for file in files]
-        identities = [_identity(path) for path in paths]
-        failures = [identity for identity in identities if isinstance(identity, InputError)]
-        try:
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # these are patients' images
-            with self._wait_for_lock():
-                entries = self._recover()
-                new = {
-                    identity: path
-                    for identity, path in zip(identities, paths, strict=True)
-                    if isinstance(identity, bytes) and identity not in entries
-                }
-                if new:
-                    failures += self._append(new, preprocessing)
-                    entries = self._recover()
-        except OSError as error:
-            raise InputError(f"cannot write the cache in {cache_dir}: {error.strerror}; set --cache_dir") from error
+        self._files, self._identities = list(map(str, paths)), list(map(_identity, paths))
+        entries, failures = self._fill(verify=False)
         if failures:
             raise InputError(
                 f"{len(failures)} of {len(paths)} images cannot be read; mend them or take them out of the table:\n  "
                 + "\n  ".join(map(str, failures))
             )
-        found = [entries[identity] for identity in identities if isinstance(identity, bytes)]
-        self._rows = np.array([row for row, _ in found], dtype=np.int64)
-        self.fingerprints = [fingerprint.hex() for _, fingerprint in found]
+        self._places, self.shape = _places(entries), self._store.shape
+        self.fingerprints = [entry.fingerprint.hex() for entry in entries]
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._files)
 
     def levels(self, positions: Sequence[int] | np.ndarray) -> np.ndarray:
         """Return the files at these positions as uint16 (N, channels, rows, columns)."""
-        rows = self._rows[positions]
-        # Mapped anew for each batch: a lasting map would count every page ever read as this process's memory.
-        return np.memmap(self._pixels, np.uint16, "r", shape=(rows.max() + 1, *self.shape))[rows]
+        if (levels := self._read(positions)) is None:
+            self._mend()
+            levels = self._read(positions)
+        if levels is None:
+            raise InputError(f"the cache in {self.folder} does not keep what is written to it; set another --cache_dir")
+        return levels
 
-    def _wait_for_lock(self) -> FileLock:
-        lock = FileLock(self.folder / "lock")
+    def inputs(self, positions: Sequence[int] | np.ndarray) -> torch.Tensor:
+        """Return the files at these positions as float32 in [0, 1]."""
+        return to_intensities(self.levels(positions))
+
+    def read_again(self, file: str | Path) -> Any:
+        """Return the preprocessing of one of the files, with the metadata that the cache does not keep.
+
+        Raises:
+            InputError: if the file is gone, or no longer gives the pixels that are cached.
+        """
+        path = Path(file).absolute()
+        position = self._positions[str(path)]
+        if _identity(path) != self._identities[position]:
+            (levels,) = decode_all([path], self._preprocessing, "Checking")
+            if isinstance(levels, InputError):
+                raise levels
+            if digest(levels.tobytes()).hex() != self.fingerprints[position]:
+                raise InputError(f"{path}: it has changed since this job began")
+        return self._preprocessing(path)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {file: position for position, file in enumerate(self._files)}
+
+    def _read(self, positions: Sequence[int] | np.ndarray) -> np.ndarray | None:
+        rows, checksums = self._places[:, positions].tolist()
+        return self._store.read(rows, checksums, self.shape)
+
+    def _mend(self) -> None:
+        print(f"The cache in {self.folder} is damaged or was deleted; decoding again what it lacks", flush=True)
+        entries, failures = self._fill(verify=True)
+        lost = list(map(str, failures)) or [
+            f"{file}: it has changed"
+            for file, entry, fingerprint in zip(self._files, entries, self.fingerprints, strict=True)
+            if entry.fingerprint.hex() != fingerprint
+        ]
+        if lost:
+            raise InputError(
+                f"the cache in {self.folder} has lost images whose files are no longer what they were when this job "
+                "began; put them back:\n  " + listing(lost, "\n  ")
+            )
+        self._places = _places(entries)
+
+    def _fill(self, verify: bool) -> tuple[list[Entry], list[InputError]]:
+        """Decode what the store lacks or, with `verify`, holds damaged. Return each file's entry, or the failures."""
+        failures = [identity for identity in self._identities if isinstance(identity, InputError)]
+        store = self._store
         try:
-            with lock.acquire(timeout=5):
-                pass
-        except Timeout:
-            ranks.say(f"Waiting for another process that is filling the cache in {self.folder}")
-        return lock
+            with store.locked() as entries:
 
-    def _recover(self) -> dict[bytes, tuple[int, bytes]]:
-        """Cut off whatever a killed build left unfinished, and return {identity: (row, fingerprint)}."""
-        self._pixels.touch()
-        self._index.touch()
-        self.shape = tuple(json.loads(self._shape.read_text())) if self._shape.exists() else ()
-        row_bytes = 2 * prod(self.shape)
-        index = self._index.read_bytes() if self.shape else b""
-        rows = min(len(index) // RECORD_BYTES, self._pixels.stat().st_size // row_bytes)
-        os.truncate(self._index, rows * RECORD_BYTES)
-        os.truncate(self._pixels, rows * row_bytes)
-        records = (index[row * RECORD_BYTES : (row + 1) * RECORD_BYTES] for row in range(rows))
-        return {record[:DIGEST_BYTES]: (row, record[DIGEST_BYTES:]) for row, record in enumerate(records)}
+                def is_stored(identity: bytes) -> bool:
+                    if (entry := entries.get(identity)) is None:
+                        return False
+                    return not verify or store.read([entry.row], [entry.checksum], store.shape) is not None
 
-    def _append(self, files: dict[bytes, Path], preprocessing: Preprocessing) -> list[InputError]:
-        failures = []
-        records: list[bytes] = []
-        with self._pixels.open("ab") as pixels, self._index.open("ab") as index:
+                new = {
+                    identity: Path(file)
+                    for identity, file in zip(self._identities, self._files, strict=True)
+                    if isinstance(identity, bytes) and not is_stored(identity)
+                }
+                if new:
+                    entries |= store.append(self._decoded(new, failures))
+        except OSError as error:
+            raise InputError(
+                f"cannot write the cache in {self.folder.parent}: {error.strerror}; mend that, or set --cache_dir"
+            ) from error
+        found = [] if failures else [entries[identity] for identity in self._identities if isinstance(identity, bytes)]
+        return found, failures
 
-            def commit() -> None:
-                pixels.flush()
-                os.fsync(pixels.fileno())
-                index.write(b"".join(records))
-                index.flush()
-                records.clear()
+    def _decoded(self, files: dict[bytes, Path], failures: list[InputError]) -> Iterator[tuple[bytes, np.ndarray]]:
+        decoded = decode_all(list(files.values()), self._preprocessing, "Caching")
+        for (identity, path), levels in zip(files.items(), decoded, strict=True):
+            if isinstance(levels, InputError):
+                failures.append(levels)
+            elif (shape := self._store.shape) and levels.shape != shape:
+                raise InputError(f"{path} becomes {levels.shape} but earlier images became {shape}; give a fixed size")
+            else:
+                yield identity, levels
 
-            decoded = decode_all(list(files.values()), preprocessing, "Caching")
-            for (identity, path), levels in zip(files.items(), decoded, strict=True):
-                if isinstance(levels, InputError):
-                    failures.append(levels)
-                    continue
-                self._check_shape(path, levels.shape)
-                content = levels.tobytes()
-                pixels.write(content)
-                records.append(identity + _digest(content))
-                if len(records) * len(content) >= BYTES_BETWEEN_COMMITS:
-                    commit()
-            commit()
-        return failures
 
-    def _check_shape(self, path: Path, shape: tuple[int, ...]) -> None:
-        if not self.shape:
-            self.shape = shape
-            write_text(self._shape, json.dumps(shape))
-        if shape != self.shape:
-            raise InputError(f"{path} becomes {shape} but earlier images became {self.shape}; give a fixed size")
+def _places(entries: list[Entry]) -> np.ndarray:
+    """The rows and the checksums, in one array, so that a mend swaps both at once under other threads."""
+    return np.array([[entry.row for entry in entries], [entry.checksum for entry in entries]], dtype=np.int64)

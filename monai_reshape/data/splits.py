@@ -46,6 +46,16 @@ def split_by_patient(images: pd.DataFrame, fractions: Mapping[str, float] = FRAC
     return splits
 
 
+def fold_by_patient(images: pd.DataFrame, folds: int, seed: int = 0) -> pd.Series:
+    """Return each image's fold, from 0, with all images of a patient in the same one.
+
+    Patients are stratified as in `split_by_patient`, and the folds differ by at most one patient.
+    """
+    strata = images.groupby("patient")["label"].max()
+    dealt = strata.iloc[np.random.default_rng(seed).permutation(len(strata))].sort_values(kind="stable")
+    return images["patient"].map(pd.Series(np.arange(len(dealt)) % folds, dealt.index)).rename("fold")
+
+
 def _check_patients_apart(images: pd.DataFrame) -> None:
     firsts = images.drop_duplicates(["patient", "split"])
     shared = firsts[firsts["patient"].duplicated(keep=False)]

@@ -38,7 +38,7 @@ class _Rows(NamedTuple):
     @staticmethod
     def join(parts: Sequence["_Rows"]) -> "_Rows":
         numbers, labels, features = zip(*parts, strict=True)
-        return _Rows(torch.cat(numbers), torch.cat(labels), joined(features))
+        return _Rows(torch.cat(numbers), torch.cat(labels), {k: v.cpu() for k, v in joined(features).items()})
 
 
 class ResponseScoreHandler(FeatureListener):
@@ -114,11 +114,13 @@ class ResponseScoreHandler(FeatureListener):
             raise InputError(f"names has {len(self.names):,} entries, but a batch has the index {int(index.max()):,}")
         self._training = self.recorder.in_training
         labels = _labels(engine.state.batch, len(index)) if self.labels else index
-        self._held.append(_Rows(index, labels, {layer: values.cpu() for layer, values in features.items()}))
+        # Training must not wait for a copy at each step, and never holds more than two blocks.
+        held = features if self._training else {layer: values.cpu() for layer, values in features.items()}
+        self._held.append(_Rows(index, labels, held))
         if (self._training or self.shuffled) and sum(len(part.numbers) for part in self._held) >= 2 * BLOCK:
-            rows = _Rows.join(self._held)
-            self._score(rows.select(slice(BLOCK)))
-            self._held = [rows.select(torch.arange(BLOCK, len(rows.numbers)))]
+            half = int(np.searchsorted(np.cumsum([len(part.numbers) for part in self._held]), BLOCK)) + 1
+            self._score(_Rows.join(self._held[:half]))
+            del self._held[:half]
 
     def _start_epoch(self) -> None:
         self._held, self._scored = [], []

@@ -1,5 +1,6 @@
 """Checkpoints from which a killed run continues exactly."""
 
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import torch
 from ignite.engine import Engine, Events
 
 from monai_reshape import ranks
-from monai_reshape.errors import InputError
+from monai_reshape.errors import InputError, listing
 from monai_reshape.files import atomic_path
 from monai_reshape.networks.weights import read_checkpoint
 
@@ -18,13 +19,34 @@ CHECKPOINT_VERSION = 1
 def save_tensors(path: str | Path, content: Mapping[str, Any]) -> None:
     """`torch.save`, atomically."""
     with atomic_path(path) as partial, partial.open("wb") as file:
-        torch.save(content, file)
+        try:
+            torch.save(content, file)
+        except RuntimeError as error:  # after a failed write, closing the archive fails too, and hides the cause
+            raise (error.__context__ if isinstance(error.__context__, OSError) else error) from None
+
+
+def load_tensors(path: str | Path) -> Any:
+    """Read what `save_tensors` wrote. Unlike `torch.load`, it notices changed bytes."""
+    if Path(path).is_file() and not _is_sound(path):
+        raise InputError(f"{path} is damaged; restore the file that training wrote")
+    return read_checkpoint(path)
+
+
+def _is_sound(path: str | Path) -> bool:
+    with Path(path).open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                # torch leaves the tensor of a member that is marked as a folder unfilled, and says nothing.
+                return archive.testzip() is None and not any(part.external_attr & 0x10 for part in archive.infolist())
+        except Exception:  # damaged files raise almost anything
+            return False
 
 
 class ResumeHandler:
     """Saves a trainer's state after each epoch, in one atomic file, and continues from that file if it exists.
 
-    Put it last among the trainer's handlers, on every rank. With `ReseedHandler` the continuation is exact.
+    Put it last among the trainer's handlers, on every rank. With `ReseedHandler` the continuation is exact. Until
+    training ends, the epoch before is kept too, as ``NAME.previous.pt``, and stands in for a damaged checkpoint.
 
     Args:
         path: the checkpoint.
@@ -34,22 +56,46 @@ class ResumeHandler:
 
     def __init__(self, path: str | Path, parts: Mapping[str, Any]) -> None:
         self.path, self.parts = Path(path), parts
+        self.previous = self.path.with_suffix(f".previous{self.path.suffix}")
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._load)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._save)
+        engine.add_event_handler(Events.COMPLETED, self._drop_previous)
 
     def _parts(self, engine: Engine) -> dict[str, Any]:
         scaler = getattr(engine, "scaler", None)
         return {**self.parts, "scaler": scaler} if scaler else dict(self.parts)
 
     def _save(self, engine: Engine) -> None:
-        if ranks.rank() == 0:
+        def write() -> None:
             states = {name: part.state_dict() for name, part in self._parts(engine).items()}
             position = {"epoch": engine.state.epoch, "iteration": engine.state.iteration}
+            if self.path.exists():
+                self.path.replace(self.previous)
             save_tensors(self.path, {"format_version": CHECKPOINT_VERSION, **position, **states})
 
+        ranks.on_first_rank(write)
+
+    def _drop_previous(self) -> None:
+        if ranks.rank() == 0:
+            self.previous.unlink(missing_ok=True)
+
+    def _fall_back(self) -> None:
+        """Leave the last sound checkpoint, if there is any, at `path`."""
+        if self.path.exists() and _is_sound(self.path):
+            return
+        if self.previous.exists() and _is_sound(self.previous):
+            if self.path.exists():
+                ranks.say(f"{self.path} is damaged, so the one before it is used")
+            self.previous.replace(self.path)
+        elif damaged := [path for path in (self.path, self.previous) if path.exists()]:
+            raise InputError(
+                f"{damaged[0]} is damaged; restore it, or delete {listing(damaged, ' and ')} to train from the start"
+            )
+
     def _load(self, engine: Engine) -> None:
+        ranks.on_first_rank(self._fall_back)
         found = ranks.gather(self.path.exists())
         if not any(found):
             return

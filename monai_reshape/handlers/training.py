@@ -14,6 +14,14 @@ from monai_reshape import ranks
 from monai_reshape.errors import InputError
 from monai_reshape.losses.tasks import batch_entry
 
+STEPS_BETWEEN_READS = 10
+
+
+def time_to_read(engine: Engine) -> bool:
+    """Whether to read the latest steps' results now. A read waits for the GPU, which then idles until the next step."""
+    step = (engine.state.iteration - 1) % (engine.state.epoch_length or 1) + 1
+    return step % STEPS_BETWEEN_READS == 0 or step == (engine.state.epoch_length or 1)
+
 
 class ReseedHandler:
     """Seeds torch and the given transforms from (seed, epoch, rank) as each epoch starts.
@@ -37,17 +45,21 @@ class ReseedHandler:
 
 
 class FiniteLossHandler:
-    """Stops a MONAI trainer, with an `InputError`, at the first loss that is not finite.
+    """Stops a MONAI trainer, with an `InputError`, within a few steps of a loss that is not finite.
 
     Attached to an evaluator, it checks the outputs, which a last diverging step can spoil after a finite loss.
     """
+
+    def __init__(self) -> None:
+        self._finite: bool | torch.Tensor = True
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.ITERATION_COMPLETED, self)
 
     def __call__(self, engine: Engine) -> None:
         key, name = ("pred", "network's output") if isinstance(engine, Evaluator) else ("loss", "loss")
-        if not batch_entry(engine.state.output, key).isfinite().all():
+        self._finite = batch_entry(engine.state.output, key).isfinite().all() & self._finite
+        if time_to_read(engine) and not self._finite:
             raise InputError(
                 f"the {name} is not finite in epoch {engine.state.epoch}, so training has stopped; try a lower --lr"
             )

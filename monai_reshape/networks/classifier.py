@@ -38,7 +38,12 @@ class RadiographClassifier(BackboneNetwork):
         self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.head(self.backbone(self._colour(images)))
+        """Return the logits of images, or of their `features`."""
+        return self.head(images if images.ndim == 2 else self.features(images))
+
+    def features(self, images: Tensor) -> Tensor:
+        """Return what the head reads, (N, features)."""
+        return self.backbone(self._colour(images))
 
     def saliency(self, images: Tensor) -> Saliency:
         """Return the logits, and a class activation map for each. Call it in eval mode.

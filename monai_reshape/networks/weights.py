@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+import timm
 import torch
 from monai.utils import ensure_tuple
 from safetensors.torch import load_file
@@ -45,7 +46,7 @@ def load_pretrained(network: Network, weights: str | Path) -> Network:
     Args:
         network: a `RadiographClassifier` or a `LocalizingClassifier`. From a file of its own class, the first also
             takes the input normalisation, and the second the global network.
-        weights: ``random`` (change nothing), ``imagenet`` (timm's default weights for the architecture), ``swav``,
+        weights: ``random`` (change nothing), ``imagenet`` (see `imagenet_name`), ``swav``,
             ``moco``, a hub name such as ``timm/resnet50.a1_in1k``, or a file. A file may nest the backbone under any
             keys and prefixes, but its tensors must be named as timm names them, which for ResNet and DenseNet is also
             torchvision's way.
@@ -66,6 +67,15 @@ def load_pretrained(network: Network, weights: str | Path) -> Network:
     if prefix.endswith("backbone."):  # one of our own networks
         _fill_other_parts(network, tensors, prefix.removesuffix("backbone."), weights)
     return network
+
+
+def imagenet_name(architecture: str) -> str:
+    """Return timm's name for torchvision's first ImageNet weights or, if there are none, for its own default.
+
+    For ResNets timm prefers the ``a1`` weights, which classify ImageNet better but need three times the usual rate.
+    """
+    name = f"{architecture}.tv_in1k"
+    return name if name in timm.list_pretrained() else architecture
 
 
 def _fill_other_parts(network: BackboneNetwork, tensors: dict[str, Tensor], prefix: str, source: str) -> None:
@@ -89,7 +99,7 @@ def _fetch(network: BackboneNetwork, weights: str) -> Any:
     try:
         if weights in SELF_SUPERVISED:
             return torch.hub.load_state_dict_from_url(SELF_SUPERVISED[weights], map_location="cpu", weights_only=True)
-        name = network.architecture if weights == "imagenet" else weights.removeprefix("hf-hub:")
+        name = imagenet_name(network.architecture) if weights == "imagenet" else weights.removeprefix("hf-hub:")
         source = create_backbone(f"hf-hub:{name}" if "/" in name else name, network.image_size, pretrained=True)
     except Exception as error:  # each hub and HTTP library has its own
         raise InputError(

@@ -62,7 +62,7 @@ class RandAugmentBatch(RandomizableTransform):
             images[chosen] = _equalized(images[chosen])
         if self.erase and len(chosen := self._choose(self.erase, images)):
             images[chosen] = self._erased(images[chosen])
-        return images.mul_(images.new_tensor(gains).view(-1, 1, 1, 1)).clamp_(0, 1)
+        return images.mul_(_beside(images, gains).view(-1, 1, 1, 1)).clamp_(0, 1)
 
     def _draw(self, amount: float, count: int) -> np.ndarray:
         return self.R.uniform(-amount, amount, count)
@@ -92,10 +92,15 @@ class RandAugmentBatch(RandomizableTransform):
         return (warp_with_opencv if quicker_in_opencv else warp_with_torch)(images, matrices)
 
 
+def _beside(images: torch.Tensor, values: np.ndarray) -> torch.Tensor:
+    """Send `values` to the images' device without waiting for its earlier work."""
+    return torch.as_tensor(values, dtype=images.dtype).to(images.device, non_blocking=True)
+
+
 def warp_with_torch(images: torch.Tensor, matrices: np.ndarray) -> torch.Tensor:
     """Resample each image through its centred 2 x 3 matrix, on any device."""
     rows, columns = images.shape[-2:]
-    to_grid = images.new_tensor(matrices * [[2 / columns], [2 / rows]])[..., None, None]
+    to_grid = _beside(images, matrices * [[2 / columns], [2 / rows]])[..., None, None]
     x, y = (torch.arange(side, device=images.device) - (side - 1) / 2 for side in (columns, rows))
     grid = to_grid[:, :, 0] * x + (to_grid[:, :, 1] * y[:, None] + to_grid[:, :, 2])
     return F.grid_sample(images, grid.permute(0, 2, 3, 1).to(images.dtype), align_corners=False)

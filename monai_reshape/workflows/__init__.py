@@ -1,5 +1,6 @@
 """What the bundles share: options, the process group, cohorts and run folders."""
 
+from monai_reshape.workflows.acceleration import TrainingInferer, feed, keep_freed_memory
 from monai_reshape.workflows.audit import AuditOptions, audit_cohort, audit_run, shuffled_loader
 from monai_reshape.workflows.cohort import Cohort, keep_copies_together, training_cohort
 from monai_reshape.workflows.evaluation import evaluate_run, evaluation_cohort, leave_out_seen
@@ -9,7 +10,7 @@ from monai_reshape.workflows.map_files import MapWriter
 from monai_reshape.workflows.monitor import TrainingMonitor
 from monai_reshape.workflows.one_class import OneClassInferer, OneClassOptions, one_class_cohort
 from monai_reshape.workflows.output_folder import OutputFolder
-from monai_reshape.workflows.process import distributed, explain_errors, local_device, mixed_precision, start, stop
+from monai_reshape.workflows.process import distributed, explain_errors, local_device, start, stop
 from monai_reshape.workflows.run_folder import RunFolder
 from monai_reshape.workflows.run_options import EvaluateOptions, InferenceOptions, JudgingOptions, ScoringOptions
 from monai_reshape.workflows.train_options import LocalizationOptions, MammoOptions, TrainOptions
@@ -32,6 +33,7 @@ __all__ = [
     "RunFolder",
     "ScoringOptions",
     "TrainOptions",
+    "TrainingInferer",
     "TrainingMoments",
     "TrainingMonitor",
     "UnusualMarks",
@@ -42,12 +44,13 @@ __all__ = [
     "evaluate_run",
     "evaluation_cohort",
     "explain_errors",
+    "feed",
     "finish_run",
     "images_to_score",
     "keep_copies_together",
+    "keep_freed_memory",
     "leave_out_seen",
     "local_device",
-    "mixed_precision",
     "one_class_cohort",
     "preprocessing_key",
     "run_config",

@@ -10,13 +10,13 @@ from filelock import FileLock
 
 from monai_reshape import ranks
 from monai_reshape.data import ImageCache, write_mammogram_phantoms, write_phantoms
-from monai_reshape.data.splits import check_both_classes, split_by_patient
+from monai_reshape.data.splits import check_both_classes, fold_by_patient, split_by_patient
 from monai_reshape.errors import InputError, listing
 from monai_reshape.tables import find_column, load_manifest
 from monai_reshape.workflows.identities import Identities, join_patients
 from monai_reshape.workflows.options import BreastColumns, TableOptions
 from monai_reshape.workflows.question import Question
-from monai_reshape.workflows.train_options import FitOptions, LocalizationOptions, TrainOptions
+from monai_reshape.workflows.train_options import ClassifierOptions, FitOptions, LocalizationOptions, TrainOptions
 
 PHANTOMS: dict[str, tuple[Callable[[Path], Path], str]] = {
     "chest": (write_phantoms, "Opacity"),
@@ -177,9 +177,21 @@ def keep_copies_together(cohort: Cohort, cache: ImageCache) -> Cohort:
     return cohort
 
 
+def draw_splits(images: pd.DataFrame, options: ClassifierOptions) -> pd.Series:
+    """Return each image's split, as the fractions or the fold ask."""
+    if not options.folds:
+        return split_by_patient(images, options.fractions, options.split_seed)
+    if "split" in images:
+        raise InputError("--folds would replace the table's own split; to allow that, add --split_column none")
+    tested = fold_by_patient(images, options.folds, options.split_seed) == options.fold
+    # The fractions stay shares of all patients, and each fold draws other validation patients.
+    shares = {name: share * options.folds / (options.folds - 1) for name, share in options.fractions.items()}
+    splits = images.assign(split=np.where(tested, "test", "train"))
+    return split_by_patient(splits, shares | {"test": 0}, options.split_seed + options.fold + 1)
+
+
 def _split(cohort: Cohort, options: TrainOptions) -> None:
-    strata = cohort.images.assign(label=cohort.labels)
-    cohort.images["split"] = split_by_patient(strata, options.fractions, options.split_seed)
+    cohort.images["split"] = draw_splits(cohort.images.assign(label=cohort.labels), options)
     check_both_classes(cohort.cases)
     learnt = set(cohort.labels[cohort.within("train")])
     if absent := [name for index, name in enumerate(options.classes or ()) if index not in learnt]:

@@ -3,32 +3,56 @@
 import inspect
 import re
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn, TypeVar
 
 from fire.parser import DefaultParseValue
-from monai.bundle import ConfigParser
+from monai.bundle import ConfigParser, ConfigWorkflow
 
 from monai_reshape.errors import InputError, did_you_mean
 
 # Top-level keys that MONAI reads itself.
 SECTIONS = {"_meta_", "bundle_root", "dataset_dir", "imports", "initialize", "run", "finalize", "save_execute_config"}
 
+T = TypeVar("T")
+_NESTED = ContextVar("nested", default=False)
+
 
 def running_parser() -> ConfigParser:
     """Return the parser that is evaluating the caller. MONAI hands components no reference to it."""
+    return _calling(ConfigParser)
+
+
+def config_folder() -> Path:
+    """Return the folder of the config that is being run."""
+    return _calling(ConfigWorkflow).config_root_path.resolve()
+
+
+def _calling(kind: type[T]) -> T:
     frame = inspect.currentframe()
     while frame is not None:
-        if isinstance(parser := frame.f_locals.get("self"), ConfigParser):
-            return parser
+        if isinstance(caller := frame.f_locals.get("self"), kind):
+            return caller
         frame = frame.f_back
     raise RuntimeError("this must be called from a MONAI bundle config")
 
 
+@contextmanager
+def nested() -> Iterator[None]:
+    """Hide the command line from the configs that another config runs inside this block."""
+    token = _NESTED.set(True)
+    try:
+        yield
+    finally:
+        _NESTED.reset(token)
+
+
 def from_command_line() -> bool:
-    """Whether this process is ``python -m monai.bundle``."""
-    return Path(sys.argv[0]).parts[-3:] == ("monai", "bundle", "__main__.py")
+    """Whether ``python -m monai.bundle`` started the running config."""
+    return not _NESTED.get() and Path(sys.argv[0]).parts[-3:] == ("monai", "bundle", "__main__.py")
 
 
 def typed_values() -> dict[str, str]:
@@ -63,21 +87,27 @@ def check_no_stray_keys(parser: ConfigParser, options: Collection[str]) -> None:
     referenced = set(re.findall(r"[@%](\w+)", repr(config)))
     for key, value in config.items():
         if key in ("help", "h"):
-            print("The options, which docs/options.md explains:", *sorted(f"--{name}" for name in options), sep="\n  ")
-            raise SystemExit(0)
+            show_help(options)
         if key not in {*options, *SECTIONS, *referenced} and not isinstance(value, dict):
-            raise _not_an_option(key, options)
+            raise not_an_option(key, options)
     typed = typed_values()
     shipped = ConfigParser.load_config_files(DefaultParseValue(typed["config_file"])) if "config_file" in typed else {}
     for key, value in typed.items():
         is_component = isinstance(shipped.get(key), dict) or str(shipped.get(key)).startswith("$")
         if is_component and key not in options and not value.startswith("{"):
-            raise _not_an_option(key, options)
+            raise not_an_option(key, options)
         if "#" in key and value in ("true", "false", "null"):  # it would arrive as text, and so count as true
             raise InputError(f"--{key} takes Python's spelling: True, False or '$None'; got {value}")
 
 
-def _not_an_option(key: str, options: Collection[str]) -> InputError:
+def show_help(options: Collection[str], pages: str = "docs/options.md") -> NoReturn:
+    """List the options, and exit."""
+    print(f"The options, explained in {pages}:", *sorted(f"--{name}" for name in options), sep="\n  ")
+    raise SystemExit(0)
+
+
+def not_an_option(key: str, options: Collection[str]) -> InputError:
+    """Return the error for a mistyped option."""
     hint = did_you_mean(f"--{key}", [f"--{name}" for name in options]) or "; --help lists them"
     return InputError(f"--{key} is not an option of this config{hint}")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +17,25 @@ from monai_reshape.workflows.identities import Identities
 from monai_reshape.workflows.localization import MapJudge
 from monai_reshape.workflows.options import BreastColumns
 from monai_reshape.workflows.output_folder import OutputFolder
+from monai_reshape.workflows.rescoring import SAME_SPLIT
 from monai_reshape.workflows.results import score_images, with_scores, write_results
 from monai_reshape.workflows.run_folder import RunFolder
 from monai_reshape.workflows.run_options import JudgingOptions
+from monai_reshape.workflows.scorer import Scorer
 
 
 def evaluation_cohort(options: JudgingOptions, run: RunFolder) -> Cohort:
     """Return the run's own held-out images or, given a table or a folder of other images, those as the test split."""
     own = run.images().query("split != 'train'").reset_index(drop=True)
-    folder = options.dataset_dir or Path(run.config["dataset_dir"])
+    folder = options.dataset_dir or getattr(options, "run_images", None) or Path(run.config["dataset_dir"])
     breast_columns = ["laterality_column", "view_column", "exam_column"] * isinstance(options, BreastColumns)
     table_options = [*options.for_reader(), *breast_columns]
     if not (options.labels or options.target) and any((folder / image).exists() for image in own["image"]):
         for name in (*table_options, "subgroups"):
             if getattr(options, name):
                 raise InputError(f"--{name} needs the label table; give --dataset_dir and --labels")
+        if isinstance(run, Scorer):
+            own = _held_out_of(run, own, folder)
         lesions = run.config.get("lesions") and Path(run.config["lesions"])
         return Cohort(folder, own, run.question, list(run.config["notices"]), from_run=True, lesions=lesions)
     if not options.dataset_dir:
@@ -48,6 +53,17 @@ def evaluation_cohort(options: JudgingOptions, run: RunFolder) -> Cohort:
         cohort.note(f"The table has its own split, so its {len(cohort.images):,} test images are evaluated.")
     cohort.images["split"] = "test"
     return cohort
+
+
+def _held_out_of(run: Scorer, own: pd.DataFrame, folder: Path) -> pd.DataFrame:
+    run.images_dir = run.options.run_images or folder
+    if len(run.runs) > 1 and own.loc[own["split"] == "test", "label"].nunique() < 2:
+        raise InputError(
+            "these runs share no test patients of both classes; give new patients with --dataset_dir and --labels, "
+            f"or {SAME_SPLIT}"
+        )
+    # The others were scored for the threshold, by a network that adapted to them and not to the test images.
+    return own[own["split"] == "test"].reset_index(drop=True) if run.adapts else own
 
 
 def leave_out_seen(options: JudgingOptions, cohort: Cohort, cache: ImageCache, run: RunFolder) -> pd.Series:
@@ -98,12 +114,17 @@ def evaluate_run(
     maps: MapJudge | None = None,
 ) -> None:
     """Score the cohort, and write its predictions, metrics and report."""
-    point = run.operating_point
+    point, settings = run.operating_point, {}
+    if isinstance(run, Scorer):
+        settings = run.settings
+        for notice in run.notices:
+            cohort.note(notice)
+        run.adapt_to(list(compress(cohort.files, cohort.within("test"))), "test images")
     output.claim()
     predictions = with_scores(cohort.images, score_images(evaluator, cohort.question), cohort.question)
     cohort.images, located = predictions, maps.located() if maps else None
     output.finish(
         lambda: write_results(
-            output.path, cohort, predictions, point, run.config, preprocessing, options.subgroups, located
+            output.path, cohort, predictions, point, run.config, preprocessing, options.subgroups, located, **settings
         )
     )

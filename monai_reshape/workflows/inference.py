@@ -1,11 +1,18 @@
 """``inference.yaml``: an unlabelled folder in, scores and decisions out."""
 
+from copy import deepcopy
+from typing import Any
+
 import pandas as pd
+import torch
+from ignite.engine import Engine, Events
 from monai.engines import Evaluator
+from torch import nn
 
 from monai_reshape import ranks
 from monai_reshape.data import FileBatches
 from monai_reshape.errors import InputError, listing
+from monai_reshape.networks.averaging import base_networks
 from monai_reshape.radiographs import NotAnImageError
 from monai_reshape.tables import list_files, load_manifest, write_table
 from monai_reshape.workflows.identities import Identities
@@ -15,6 +22,7 @@ from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.results import score_images, with_scores, write_predictions
 from monai_reshape.workflows.run_folder import RunFolder
 from monai_reshape.workflows.run_options import ScoringOptions
+from monai_reshape.workflows.scorer import Scorer
 from monai_reshape.workflows.unusual import UnusualMarks
 
 
@@ -25,6 +33,30 @@ def images_to_score(options: ScoringOptions) -> pd.DataFrame:
         images = load_manifest(options.dataset_dir, options.labels, [], labelled=False, **options.for_reader())
         return images.drop(columns="split", errors="ignore")
     return pd.DataFrame({"image": list_files(options.dataset_dir)})
+
+
+class FirstRunMarks(UnusualMarks):
+    """`UnusualMarks` by the first run's own network on the unflipped image, whatever else the evaluator's network does.
+
+    Args:
+        run: the run or runs.
+        network: the evaluator's, on its device.
+        false_alarm_rate: the share of ordinary images to mark.
+    """
+
+    def __init__(self, run: RunFolder, network: nn.Module, false_alarm_rate: float) -> None:
+        self.own_pass = isinstance(run, Scorer) and run.adapts  # adapting would hide what is unusual about a cohort
+        first = base_networks(network)[0]
+        super().__init__(run, deepcopy(first) if self.own_pass else first, false_alarm_rate)
+
+    def attach(self, engine: Engine) -> None:
+        super().attach(engine)
+        if self.own_pass and self.scorer:
+            engine.add_event_handler(Events.ITERATION_STARTED, self._look)
+
+    def _look(self, engine: Any) -> None:
+        with torch.no_grad():
+            self.recorder.network(engine.state.batch["image"].to(engine.state.device))
 
 
 def score_folder(
@@ -39,6 +71,10 @@ def score_folder(
 ) -> None:
     """Write ``predictions.csv`` for the readable images. If others failed, list them in ``failures.csv`` and raise."""
     point, question = run.operating_point, run.question
+    if isinstance(run, Scorer):
+        for notice in run.notices:
+            ranks.say(notice)
+        run.adapt_to(batches.files)
     output.claim()
     scores = score_images(evaluator, question)
     errors = ranks.gather_by_index(batches.failures)

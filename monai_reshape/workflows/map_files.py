@@ -14,7 +14,7 @@ from monai_reshape.radiographs.nifti import VIEWING_DIRECTION
 from monai_reshape.reports.overlays import draw_overlay
 from monai_reshape.workflows.maps import MapInferer, check_saliency
 from monai_reshape.workflows.run_folder import RunFolder
-from monai_reshape.workflows.run_options import InferenceOptions
+from monai_reshape.workflows.run_options import MarkingOptions
 
 TOP_LEVEL = np.iinfo(np.uint16).max
 MAP_SUFFIXES = (".nii.gz", ".benign.nii.gz")
@@ -25,7 +25,7 @@ DRAWN_FROM = 0.5  # every map has peaks, and a cross on a faint one would alarm
 class MapWriter(MapInferer):
     """Writes each image's maps as it is scored: if ``--saliency`` says so, or else if the run's network localises."""
 
-    def __init__(self, options: InferenceOptions, run: RunFolder, images: pd.DataFrame, network: object) -> None:
+    def __init__(self, options: MarkingOptions, run: RunFolder, images: pd.DataFrame, network: object) -> None:
         assert options.dataset_dir and options.output_dir
         active = getattr(network, "localizes", False) if options.saliency is None else options.saliency
         self.names, self.folder = images["image"].tolist(), options.output_dir

@@ -10,6 +10,7 @@ from ignite.engine import Engine, Events
 from torch.utils.tensorboard import SummaryWriter
 
 from monai_reshape import ranks
+from monai_reshape.handlers.training import time_to_read
 from monai_reshape.losses import AUCReshapingLoss
 from monai_reshape.metrics import SensitivityAtSpecificity
 from monai_reshape.reports import roc_figure
@@ -28,6 +29,7 @@ class TrainingMonitor:
         evaluator: the validator, whose metrics are logged.
         sensitivity: the validator's metric whose cases and specificity the ROC curve shows.
         maps: if it is active, its overlays of validation images are logged after each epoch.
+        pictures: log sample inputs, the ROC curve and the overlays.
     """
 
     def __init__(
@@ -36,9 +38,12 @@ class TrainingMonitor:
         evaluator: Engine,
         sensitivity: SensitivityAtSpecificity | None = None,
         maps: MapJudge | None = None,
+        pictures: bool = True,
     ) -> None:
         self.log_dir, self.evaluator, self.sensitivity, self.maps = log_dir, evaluator, sensitivity, maps
+        self.pictures = pictures
         self.writer: Any = None
+        self._unread: list[tuple[int, float, torch.Tensor]] = []  # step, learning rate, and what adds to the totals
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
@@ -53,15 +58,23 @@ class TrainingMonitor:
         self.bar: Any = ranks.progress(None, self._name(engine), total=engine.state.epoch_length)
 
     def _step(self, engine: Any) -> None:
-        output, step, loss = engine.state.output, engine.state.iteration, engine.loss_function
-        counts = (loss.last_boosted, loss.last_positives) if isinstance(loss, AUCReshapingLoss) else (0, 0)
-        value = output["loss"].item()
-        self.totals += torch.tensor([value, 1, *map(float, counts)])
-        self.bar.set_postfix(loss=f"{value:.3f}", refresh=False)
+        value, loss = engine.state.output["loss"].detach().float(), engine.loss_function
+        counts = (loss.last_boosted, loss.last_positives) if isinstance(loss, AUCReshapingLoss) else (value * 0,) * 2
+        row = torch.stack([value, torch.ones_like(value), *counts])
+        self._unread.append((engine.state.iteration, engine.optimizer.param_groups[0]["lr"], row))
         self.bar.update()
+        if time_to_read(engine):
+            self._read_steps()
+
+    def _read_steps(self) -> None:
+        steps, rates, rows = zip(*self._unread, strict=True)
+        self._unread.clear()
+        table = torch.stack(rows).cpu()
+        self.totals += table.sum(0)
+        self.bar.set_postfix(loss=f"{table[:, 0].mean():.3f}", refresh=False)
         if self.writer:
-            self.writer.add_scalar("train/loss", value, step)
-            self.writer.add_scalar("train/learning_rate", engine.optimizer.param_groups[0]["lr"], step)
+            self.writer.add_scalar("train/loss", table[:, 0].mean().item(), steps[-1])
+            self.writer.add_scalar("train/learning_rate", rates[-1], steps[-1])
 
     def _end_epoch(self, engine: Any) -> None:
         self.bar.close()
@@ -75,15 +88,8 @@ class TrainingMonitor:
         for tag, value in scalars.items():
             if isinstance(value, float) and math.isfinite(value):
                 self.writer.add_scalar(tag, value, step)
-        if engine.state.epoch == 1:  # validation images stand in, so that the run folder holds no training image
-            batch = engine.prepare_batch(next(iter(self.evaluator.state.dataloader or ())), engine.state.device)
-            self.writer.add_images("train/inputs", batch[0][:SAMPLE_INPUTS], step)
-        if self.sensitivity:
-            scores, labels = (part[:, 0] for part in self.sensitivity.last_cases)
-            figure = roc_figure(scores, labels, [self.sensitivity.specificity])
-            self.writer.add_figure("validation/roc", figure, step, close=False)
-        if self.maps and (overlays := self.maps.validation_overlays()):
-            self.writer.add_images("validation/saliency", np.stack(overlays), step, dataformats="NHWC")
+        if self.pictures:
+            self._log_pictures(engine, step)
         self.writer.flush()
         shown = ", ".join(
             f"{name} {metrics[name]:.3f}" for name in ("loss", "auc", "partial_auc", "sensitivity") if name in metrics
@@ -92,6 +98,18 @@ class TrainingMonitor:
             " (best so far)" if getattr(self.evaluator.state, "best_metric_epoch", None) == engine.state.epoch else ""
         )
         ranks.say(f"{self._name(engine)}: loss {loss / steps:.3f}; validation {shown}{best}")
+
+    def _log_pictures(self, engine: Any, step: int) -> None:
+        if engine.state.epoch == 1:  # validation images stand in, so that the run folder holds no training image
+            batch = engine.prepare_batch(next(iter(self.evaluator.state.dataloader or ())), engine.state.device)
+            if batch[0].ndim == 4:
+                self.writer.add_images("train/inputs", batch[0][:SAMPLE_INPUTS], step)
+        if self.sensitivity:
+            scores, labels = (part[:, 0] for part in self.sensitivity.last_cases)
+            figure = roc_figure(scores, labels, [self.sensitivity.specificity])
+            self.writer.add_figure("validation/roc", figure, step, close=False)
+        if self.maps and (overlays := self.maps.validation_overlays()):
+            self.writer.add_images("validation/saliency", np.stack(overlays), step, dataformats="NHWC")
 
     def _close(self) -> None:
         if self.writer:

@@ -25,7 +25,7 @@ from monai_reshape.workflows.identities import Identities
 from monai_reshape.workflows.options import option
 from monai_reshape.workflows.question import Question
 from monai_reshape.workflows.run_folder import RunFolder
-from monai_reshape.workflows.train_options import FitOptions
+from monai_reshape.workflows.train_options import IntensityOptions
 from monai_reshape.workflows.unusual import TrainingMoments, draw_reference, read_response
 from monai_reshape.workflows.values import choice, whole
 
@@ -33,7 +33,7 @@ PAPER_REFERENCES = 1000
 
 
 @dataclass(frozen=True)
-class OneClassOptions(FitOptions):
+class OneClassOptions(IntensityOptions):
     """The options of the ``one_class`` bundle's ``train.yaml``."""
 
     method: str = option(choice("default", "paper", "reconstruction"))

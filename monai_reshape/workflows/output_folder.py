@@ -19,13 +19,15 @@ class OutputFolder:
     Args:
         path: the folder.
         resume: accept the folder of an earlier training run. None for a job that cannot resume.
+        lean: the run writes no report, and so ends with its predictions.
 
     Attributes:
         finished: after `claim`, whether the folder holds a run that has ended, and so must stay as it is.
     """
 
-    def __init__(self, path: Path, resume: bool | None = None) -> None:
+    def __init__(self, path: Path, resume: bool | None = None, lean: bool = False) -> None:
         self.path, self.resume = path, resume
+        self.last_file = path / ("predictions.csv" if lean else REPORT)
         self.finished = False
         self._lock = FileLock(path / LOCK, blocking=False)
         ranks.on_first_rank(self._check_unused)
@@ -33,7 +35,7 @@ class OutputFolder:
     def claim(self) -> None:
         """Create the folder, and keep other jobs out of it until `finish` or the end of this process."""
         ranks.on_first_rank(self._lock_and_clean)
-        self.finished = ranks.gather((self.path / REPORT).exists())[0]
+        self.finished = ranks.gather(self.last_file.exists())[0]
 
     def finish(self, write: Callable[[], object]) -> None:
         """Run the job's last `write` on rank 0, and give the folder up whether or not that succeeds."""

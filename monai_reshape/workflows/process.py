@@ -4,7 +4,6 @@ import os
 import sys
 from datetime import timedelta
 from types import TracebackType
-from typing import Any
 
 import pandas as pd
 import torch
@@ -80,10 +79,3 @@ def stop() -> None:
 def distributed(network: torch.nn.Module) -> torch.nn.Module:
     """Return `network`, wrapped so that its gradients are averaged if there are several ranks."""
     return DistributedDataParallel(network) if ranks.world_size() > 1 else network
-
-
-def mixed_precision(device: torch.device | str, wanted: bool) -> dict[str, Any] | None:
-    """Return a trainer's ``amp_kwargs``: bfloat16 where the GPU has it, float16 on older ones, None on a CPU."""
-    if not wanted or torch.device(device).type != "cuda":
-        return None
-    return {"dtype": torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16}

@@ -1,7 +1,7 @@
 """Reading back what training stored."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from pydoc import locate
@@ -16,6 +16,7 @@ from monai.transforms import Transform
 from monai_reshape.errors import InputError
 from monai_reshape.networks.weights import read_checkpoint
 from monai_reshape.stats import OperatingPoint
+from monai_reshape.stats.rescored import read_point
 from monai_reshape.tables import parse_numbers, read_table
 from monai_reshape.workflows.config import component_key
 from monai_reshape.workflows.question import Question
@@ -70,7 +71,7 @@ class RunFolder:
     @cached_property
     def operating_point(self) -> OperatingPoint:
         """The deployed threshold."""
-        return OperatingPoint.from_dict(self._parse(OPERATING_POINT, json.loads), self.path / OPERATING_POINT)
+        return read_point(self._parse(OPERATING_POINT, json.loads), self.path / OPERATING_POINT)
 
     @property
     def kind(self) -> str:
@@ -139,17 +140,21 @@ class RunFolder:
         return self.path / name
 
     def _parse(self, name: str, parse: Any) -> Any:
-        content = self._file(name).read_bytes()
-        try:
-            return parse(content)
-        except (ValueError, yaml.YAMLError) as error:
-            raise InputError(f"{self.path / name} is damaged; restore the file that training wrote") from error
+        return parse_file(self._file(name), parse)
 
     def _build(self, name: str) -> Any:
         config = self.config if self.trust else {name: self.config[name]}
         if not self.trust and (code := next(_foreign_code(config), None)):
             raise InputError(f"{self.path / CONFIG} would run {code!r}; if you trust its author, add --trust_run")
         return ConfigParser(config).get_parsed_content(name)
+
+
+def parse_file(path: Path, parse: Callable[[bytes], Any]) -> Any:
+    """Return the content of a stored JSON or YAML file."""
+    try:
+        return parse(path.read_bytes())
+    except (ValueError, yaml.YAMLError) as error:
+        raise InputError(f"{path} is damaged; restore the file that training wrote") from error
 
 
 def _foreign_code(item: Any) -> Iterator[str]:

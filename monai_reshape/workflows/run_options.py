@@ -1,11 +1,13 @@
 """The options of the configs that use a trained run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import ClassVar, Self
 
+from monai_reshape.networks.averaging import TTA_CHOICES
 from monai_reshape.workflows import values
 from monai_reshape.workflows.options import BreastColumns, JobOptions, LesionOptions, Options, TableOptions, option
-from monai_reshape.workflows.values import flag, optional, path
+from monai_reshape.workflows.values import choice, flag, optional, path, several
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,34 @@ class StoredRunOptions(JobOptions):
 
 
 @dataclass(frozen=True)
+class EnsembleOptions(StoredRunOptions):
+    """What configs that can score an image classifier in another way than training did take."""
+
+    subfolder: ClassVar[str | None] = None  # of a single run, for results without an --output_dir
+
+    run_dir: list[Path] | None = option(optional(several(path, bare_commas=False)))  # type: ignore[assignment]
+    tta: str | None = option(optional(choice(*TTA_CHOICES)))
+    operating_point: Path | None = option(optional(path))
+    run_images: Path | None = option(optional(path))
+    cache_dir: Path = option(path)
+
+    @classmethod
+    def from_config(cls) -> Self:
+        options = super().from_config()
+        if options.output_dir or len(options.run_dir or ()) != 1 or not cls.subfolder:
+            return options
+        assert options.run_dir
+        return replace(options, output_dir=options.run_dir[0] / cls.subfolder)
+
+
+@dataclass(frozen=True)
+class AdaptationOptions(EnsembleOptions):
+    """What configs that can also adapt a classifier to their images take."""
+
+    adapt: str = option(choice("none", "entropy"))
+
+
+@dataclass(frozen=True)
 class JudgingOptions(StoredRunOptions, TableOptions):
     """What every ``evaluate.yaml`` takes."""
 
@@ -33,8 +63,10 @@ class JudgingOptions(StoredRunOptions, TableOptions):
 
 
 @dataclass(frozen=True)
-class EvaluateOptions(JudgingOptions, LesionOptions, BreastColumns):
+class EvaluateOptions(AdaptationOptions, JudgingOptions, LesionOptions, BreastColumns):
     """The options of a classifier's ``evaluate.yaml``."""
+
+    subfolder = "evaluation"
 
 
 @dataclass(frozen=True)
@@ -49,8 +81,13 @@ class ScoringOptions(StoredRunOptions, Options):
 
 
 @dataclass(frozen=True)
-class InferenceOptions(ScoringOptions, BreastColumns):
-    """The options of a classifier's ``inference.yaml``."""
+class MarkingOptions(ScoringOptions, BreastColumns):
+    """What configs that score with an image classifier, and so can map and mark images, take."""
 
     saliency: bool | None = option(optional(flag))
     false_alarm_rate: float = option(values.rate)
+
+
+@dataclass(frozen=True)
+class InferenceOptions(AdaptationOptions, MarkingOptions):
+    """The options of a classifier's ``inference.yaml``."""

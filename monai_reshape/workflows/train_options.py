@@ -39,8 +39,6 @@ class FitOptions(TableOptions):
     resume: bool = option(flag)
     specificity: float = option(values.rate)
     confidence: float = option(values.rate)
-    equalize: bool = option(flag)
-    dynamic_window: bool = option(flag)
     epochs: int = option(whole(1, 100_000))
     lr: float = option(values.positive_number)
 
@@ -60,8 +58,39 @@ class FitOptions(TableOptions):
 
 
 @dataclass(frozen=True)
-class TrainOptions(FitOptions, LesionOptions):
-    """The options of a classifier's ``train.yaml``."""
+class IntensityOptions(FitOptions):
+    """What every ``train.yaml`` that reads images takes."""
+
+    equalize: bool = option(flag)
+    dynamic_window: bool = option(flag)
+
+
+@dataclass(frozen=True)
+class ClassifierOptions(FitOptions):
+    """What the ``train.yaml`` of every classifier takes, whatever its input."""
+
+    folds: int | None = option(optional(whole(2, 100)))
+    fold: int = option(whole(0, 99))
+    lean: bool = option(flag)
+    weight_decay: float = option(values.number)
+    loss: str = option(choice("auc_reshaping", "cross_entropy"))
+    boosts: list[float] = option(several(values.number))
+    boost_specificities: list[float] = option(several(values.rate))
+    class_weights: bool = option(flag)
+    weighted_sampling: bool = option(flag)
+    select_by: str = option(choice("partial_auc", "auc", "sensitivity", "pr_auc", "loss"))
+
+    def check(self) -> None:
+        super().check()
+        if self.fold >= (self.folds or 1):
+            raise InputError(f"--fold counts from 0, and must be below --folds ({self.folds}); got {self.fold}")
+        if len(self.boosts) not in (1, len(self.boost_specificities)):
+            raise InputError(f"give one value for --boosts, or one for each of {self.boost_specificities}")
+
+
+@dataclass(frozen=True)
+class TrainOptions(ClassifierOptions, IntensityOptions, LesionOptions):
+    """The options of an image classifier's ``train.yaml``."""
 
     unit: ClassVar[str] = "image"  # what gets a decision
 
@@ -70,14 +99,8 @@ class TrainOptions(FitOptions, LesionOptions):
     weights: str = option(text)
     frozen: bool = option(flag)
     image_size: int | list[int] = option(values.size)
-    weight_decay: float = option(values.number)
-    loss: str = option(choice("auc_reshaping", "cross_entropy"))
-    boosts: list[float] = option(several(values.number))
-    boost_specificities: list[float] = option(several(values.rate))
-    class_weights: bool = option(flag)
-    weighted_sampling: bool = option(flag)
-    select_by: str = option(choice("partial_auc", "auc", "sensitivity", "pr_auc", "loss"))
     amp: bool = option(flag)
+    compile: bool = option(flag)
 
     @property
     def critical_classes(self) -> list[int] | None:
@@ -100,8 +123,6 @@ class TrainOptions(FitOptions, LesionOptions):
             raise InputError(f"--target must name some, not all, of --classes {self.classes}; got {self.target}")
         if self.classes and self.positive == "absent":
             raise InputError("with --classes, name the positive classes in --target, and leave --positive as present")
-        if len(self.boosts) not in (1, len(self.boost_specificities)):
-            raise InputError(f"give one value for --boosts, or one for each of {self.boost_specificities}")
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from monai_reshape.workflows.cohort import Cohort
 from monai_reshape.workflows.config import component_key, resolved_config
 from monai_reshape.workflows.localization import MapJudge
 from monai_reshape.workflows.output_folder import OutputFolder
-from monai_reshape.workflows.results import score_images, versions, with_scores, write_results
-from monai_reshape.workflows.run_folder import CONFIG, FORMAT_VERSION, IMAGES, MODEL, REPORT, SPLITS, RunFolder
+from monai_reshape.workflows.results import score_images, versions, with_scores, write_predictions, write_results
+from monai_reshape.workflows.run_folder import CONFIG, FORMAT_VERSION, IMAGES, MODEL, SPLITS, RunFolder
 from monai_reshape.workflows.train_options import FitOptions
 
 # A resumed run may differ in these. The images are compared by content, wherever they lie.
@@ -102,7 +102,7 @@ def finish_run(
 ) -> None:
     """Score the held-out images with the best epoch's weights, set the threshold, and write the results."""
     if output.finished:
-        notice = f"This run has already finished, and is left as it is. Report: {output.path / REPORT}"
+        notice = f"This run has already finished, and is left as it is. See {output.last_file}"
         output.finish(lambda: ranks.say(notice))
         return
     best.network.load_state_dict(best.weights)
@@ -116,6 +116,10 @@ def finish_run(
 
     def write() -> None:
         save_tensors(output.path / MODEL, best.weights)
+        if config.get("lean"):
+            write_predictions(output.path, predictions, cohort.question, point)
+            (output.path / "checkpoint.pt").unlink(missing_ok=True)
+            return
         subgroups = config["subgroups"]
         write_results(
             output.path, cohort, predictions, point, config, preprocessing, subgroups, located, best_epoch=best.epoch

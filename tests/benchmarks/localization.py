@@ -14,7 +14,7 @@ from torch.profiler import ProfilerActivity, profile  # noqa: E402
 
 from monai_reshape.losses import LocalizationLoss  # noqa: E402
 from monai_reshape.networks import LocalizingClassifier  # noqa: E402
-from monai_reshape.workflows import mixed_precision  # noqa: E402
+from monai_reshape.workflows.acceleration import training_dtype  # noqa: E402
 
 SHAPE = (2944, 1920)
 GPU = torch.cuda.is_available()
@@ -80,4 +80,4 @@ if __name__ == "__main__":
     print(f"{SHAPE[0]} x {SHAPE[1]} on {torch.cuda.get_device_name() if GPU else 'one core'}")
     compare({})
     if GPU:
-        compare(mixed_precision(DEVICE, True))
+        compare({"dtype": training_dtype(torch.device(DEVICE))})

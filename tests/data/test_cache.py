@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -8,8 +9,7 @@ import pytest
 import torch
 from PIL import Image
 
-from monai_reshape.data import BatchLoader, CachedImages, FileBatches, ImageCache
-from monai_reshape.data import cache as cache_module
+from monai_reshape.data import BatchLoader, CachedImages, FileBatches, ImageCache, pixel_store
 from monai_reshape.errors import InputError
 from monai_reshape.transforms import LoadRadiograph
 from tests.ranks import CONTEXT
@@ -77,7 +77,7 @@ def test_all_bad_files_are_listed_at_once_and_the_good_work_is_kept(files):
 
 
 def build_until_killed(files):
-    cache_module.BYTES_BETWEEN_COMMITS = 100
+    pixel_store.BYTES_BETWEEN_COMMITS = 100
     cached_numbers(files, die_at="90")
 
 
@@ -96,6 +96,61 @@ def test_a_store_cut_short_is_mended(files, part):
     (stored,) = files[0].parent.glob(f"cache/*/{part}")
     os.truncate(stored, stored.stat().st_size // 2 + 5)
     assert cached_numbers(files) == list(range(100))
+
+
+def flip(file, position):
+    content = bytearray(file.read_bytes())
+    content[position] ^= 1
+    file.write_bytes(content)
+
+
+@pytest.mark.parametrize(("part", "decodes"), [("pixels", 1), ("index", 1), ("shape.json", 3)])
+def test_any_flipped_byte_costs_one_more_decoding_and_changes_nothing(files, tmp_path, part, decodes):
+    def opened():
+        cache = ImageCache(files[:3], Logged(), tmp_path / "cache")
+        return cache.levels([0, 1, 2]).tolist(), cache.fingerprints
+
+    sound = opened()
+    (folder,) = tmp_path.glob("cache/*")
+    contents = {file: file.read_bytes() for file in folder.iterdir()}
+    for position in range(len(contents[folder / part])):
+        for file, content in contents.items():
+            file.write_bytes(content)
+        flip(folder / part, position)
+        before = len(reads(files))
+        assert opened() == opened() == sound
+        assert len(reads(files)) == before + decodes
+
+
+def test_a_store_that_is_deleted_or_replaced_while_open_still_gives_the_right_images(files, tmp_path):
+    cache = ImageCache(files, Logged(), tmp_path / "cache")
+    sound = cache.levels(np.arange(100))
+    shutil.rmtree(tmp_path / "cache")
+    np.testing.assert_array_equal(cache.levels([7, 3]), sound[[7, 3]])
+    shutil.rmtree(tmp_path / "cache")
+    cached_numbers(files[::-1])  # another job fills the same rows with other images
+    np.testing.assert_array_equal(cache.levels(np.arange(100)), sound)
+    assert len(reads(files)) == 300
+
+
+@pytest.mark.parametrize(("content", "cause"), [("77", "5: it has changed"), ("x", "5: not a number")])
+def test_a_mend_never_brings_in_other_pixels(files, tmp_path, content, cause):
+    cache = ImageCache(files, Logged(), tmp_path / "cache")
+    files[5].write_text(content)
+    flip(cache.folder / "pixels", 0)
+    assert cache.levels([0, 5])[:, 0, -1, -1].tolist() == [0, 5]
+    shutil.rmtree(tmp_path / "cache")
+    with pytest.raises(InputError, match=f"(?s)put them back.*{cause}"):
+        cache.levels([5])
+
+
+def test_a_file_is_read_again_only_while_it_gives_the_cached_pixels(files, tmp_path):
+    cache = ImageCache(files, Logged(), tmp_path / "cache")
+    files[5].write_text("05")
+    np.testing.assert_allclose(cache.read_again(files[5]) * 65535, cache.levels([5])[0], atol=0.5)
+    files[5].write_text("6")
+    with pytest.raises(InputError, match="5: it has changed"):
+        cache.read_again(files[5])
 
 
 def test_two_jobs_at_once_share_the_work(files):

@@ -26,6 +26,8 @@ validation_fraction: 0.1
 calibration_fraction: 0.1
 test_fraction: 0.2
 split_seed: "@seed"
+folds: null  # with 5, the test split is the fold numbered below, from 0 to 4
+fold: 0
 
 # Operating point
 specificity: 0.95
@@ -56,6 +58,8 @@ output_dir: runs/cxr
 resume: false
 seed: 0
 amp: true
+compile: false
+lean: false  # only the weights, the threshold and the predictions
 device: auto
 bundle_root: .
 
@@ -68,7 +72,7 @@ imports:
 # The options above, converted and checked.
 options: $workflows.TrainOptions.from_config()
 local_device: $workflows.local_device(@device)
-output: $workflows.OutputFolder(@options.output_dir, @options.resume)
+output: $workflows.OutputFolder(@options.output_dir, @options.resume, @options.lean)
 listed: $workflows.training_cohort(@options)
 cohort: $workflows.keep_copies_together(@listed, @cache)
 config: $workflows.run_config(@options, @cohort)
@@ -93,6 +97,7 @@ cache:
   preprocessing: "@preprocessing"
   cache_dir: $@options.cache_dir
   key: $workflows.preprocessing_key(@options)
+inputs: $workflows.feed(@options, @network, @cache)
 maps: $workflows.MapJudge(@options, @cohort, @preprocessing, @network, @config)
 augmentation:
   _target_: monai_reshape.transforms.RandAugmentBatch
@@ -115,6 +120,7 @@ optimizer:
   params: $@network.parameters()
   lr: $@options.lr
   weight_decay: $@options.weight_decay
+  fused: true
 lr_scheduler:
   _target_: torch.optim.lr_scheduler.OneCycleLR
   optimizer: "@optimizer"
@@ -135,7 +141,7 @@ moments: $workflows.TrainingMoments(@network, @cache, @cohort, @options.batch_si
 train:
   dataset:
     _target_: monai_reshape.data.CachedImages
-    cache: "@cache"
+    cache: "@inputs"
     labels: $@cohort.labels
     selected: $@cohort.within("train")
   dataloader:
@@ -148,8 +154,7 @@ train:
       balanced: $@options.weighted_sampling
       batch_size: $@options.batch_size
       seed: $@options.seed
-  inferer:
-    _target_: monai.inferers.SimpleInferer
+  inferer: $workflows.TrainingInferer(@local_device, @options.amp, @options.compile)
   handlers:
     - _target_: monai_reshape.handlers.ReseedHandler
       seed: $@options.seed
@@ -163,6 +168,7 @@ train:
       evaluator: "@validate#evaluator"
       sensitivity: "@validate#metrics#sensitivity"
       maps: "@maps"
+      pictures: $not @options.lean
     - _target_: monai.handlers.LrScheduleHandler
       lr_scheduler: "@lr_scheduler"
       epoch_level: false
@@ -176,7 +182,6 @@ train:
         loss: "@loss_function"
         best: "@best_epoch"
         label_ranks: "@label_ranks"
-  precision: $workflows.mixed_precision(@local_device, @options.amp)
   trainer:
     _target_: monai.engines.SupervisedTrainer
     device: "@local_device"
@@ -190,16 +195,16 @@ train:
     loss_function: "@loss_function"
     optimizer: "@optimizer"
     optim_set_to_none: true
-    train_handlers: $[@label_ranks] + @train#handlers
-    amp: $@train#precision is not None
-    amp_kwargs: "@train#precision"
+    train_handlers: $[@label_ranks] * (not (@options.lean or @options.compile)) + @train#handlers
+    amp: $@train#inferer.needs_scaler
+    non_blocking: true
     decollate: false
 
 # Always in full precision: half precision would merge the highest scores.
 validate:
   dataset:
     _target_: monai_reshape.data.CachedImages
-    cache: "@cache"
+    cache: "@inputs"
     labels: $@cohort.labels
     selected: $@cohort.within("validation")
   dataloader:
@@ -253,7 +258,7 @@ validate:
 held_out:
   dataset:
     _target_: monai_reshape.data.CachedImages
-    cache: "@cache"
+    cache: $@inputs if @options.lean and not @maps.active else @cache
     labels: $@cohort.labels
     selected: $@cohort.within("validation", "calibration", "test")
   evaluator:
@@ -262,12 +267,13 @@ held_out:
     val_data_loader: $data.BatchLoader(@held_out#dataset, @options.batch_size)
     network: "@network"
     inferer: "@maps"
-    val_handlers: ["@maps", "@moments"]
+    val_handlers: $[@maps] if @options.lean else [@maps, @moments]
     decollate: false
 
 initialize:
   - $workflows.explain_errors()
   - $@options.check()
+  - $workflows.keep_freed_memory()
   - $workflows.start(@local_device, @options.seed)
 run:
   # Building these checks the folder, the table, the weights, the lesions and every image, before anything is written.

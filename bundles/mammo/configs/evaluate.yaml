@@ -18,7 +18,7 @@ lesion_target: null
 laterality_column: null
 view_column: null
 exam_column: null
-output_dir: $@run_dir and f"{@run_dir}/evaluation"
+output_dir: null  # by default the folder "evaluation" in run_dir
 cache_dir: ~/.cache/monai_reshape
 batch_size: 32
 other_patients: false
@@ -26,14 +26,21 @@ trust_run: false
 device: auto
 bundle_root: .
 
+# Other ways to score, each with a threshold of its own; docs/adaptation.md. Several runs: --run_dir "[a,b,c]"
+tta: null  # none or flip; by default as in training
+adapt: none  # or entropy
+operating_point: null  # an earlier output folder of the same runs and options, in place of setting the threshold anew
+run_images: null  # where the images of training are now, if they have moved
+
 imports:
   - $import monai_reshape.data as data
   - $import monai_reshape.workflows as workflows
+  - $import monai_reshape.workflows.scorer as scorer
 
 options: $workflows.EvaluateOptions.from_config()
 local_device: $workflows.local_device(@device)
 output: $workflows.OutputFolder(@options.output_dir)
-trained: $workflows.RunFolder(@options.run_dir, @options.trust_run)
+trained: $scorer.Scorer(@options, @local_device)
 cohort: $workflows.evaluation_cohort(@options, @trained)
 
 preprocessing: $@trained.preprocessing()

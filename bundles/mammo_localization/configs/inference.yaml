@@ -18,14 +18,23 @@ trust_run: false
 device: auto
 bundle_root: .
 
+# Other ways to score, each with a threshold of its own; docs/adaptation.md. Several runs: --run_dir "[a,b,c]"
+tta: null  # none or flip; by default as in training
+adapt: none  # or entropy
+operating_point: null  # an earlier output folder of the same runs and options, in place of setting the threshold anew
+run_images: null  # where the images of training are now, if they have moved
+cache_dir: ~/.cache/monai_reshape  # for those images only
+
 imports:
   - $import monai_reshape.networks as networks
   - $import monai_reshape.workflows as workflows
+  - $import monai_reshape.workflows.inference as inference
+  - $import monai_reshape.workflows.scorer as scorer
 
 options: $workflows.InferenceOptions.from_config()
 local_device: $workflows.local_device(@device)
 output: $workflows.OutputFolder(@options.output_dir)
-trained: $@options.run_dir and workflows.RunFolder(@options.run_dir, @options.trust_run)
+trained: $@options.run_dir and scorer.Scorer(@options, @local_device)
 images: $workflows.images_to_score(@options)
 
 # Only MONAI's verify commands get here without a run.
@@ -36,7 +45,7 @@ dataset:
   preprocessing: $@trained.preprocessing()
   batch_size: $@options.batch_size
 inferer: $workflows.MapWriter(@options, @trained, @images, @network_def)
-unusual: $workflows.UnusualMarks(@trained, @network_def.to(@local_device), @options.false_alarm_rate)
+unusual: $inference.FirstRunMarks(@trained, @network_def.to(@local_device), @options.false_alarm_rate)
 handlers: ["@inferer", "@unusual"]
 evaluator:
   _target_: monai.engines.SupervisedEvaluator

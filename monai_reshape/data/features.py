@@ -1,0 +1,71 @@
+"""What a frozen backbone makes of each image: worked out once, for all epochs, ranks and runs."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import FileLock
+
+from monai_reshape import ranks
+from monai_reshape.data.cache import ImageCache
+from monai_reshape.errors import InputError
+from monai_reshape.files import atomic_path
+
+FEATURES_VERSION = 1
+BLOCK = 256  # images in one file; a killed job loses at most one block
+
+
+class FeatureCache:
+    """The features of every image of an `ImageCache`, stored beside it. Constructing it works out those not there yet.
+
+    A block's file is named after the function and its images' pixels, so a stale one is never read. Ranks and jobs
+    take the blocks that nobody else is working on.
+
+    Args:
+        images: the inputs of `extract`.
+        extract: from a batch of images to (N, features); an image's result must not depend on the others.
+        key: bytes that change whenever `extract` does.
+        batch_size: of the calls to `extract`.
+    """
+
+    def __init__(
+        self, images: ImageCache, extract: Callable[[torch.Tensor], torch.Tensor], key: bytes, batch_size: int = 32
+    ) -> None:
+        self.images, self.extract, self.key, self.batch_size = images, extract, key, batch_size
+        starts = range(0, len(images), BLOCK)
+        try:
+            for start in starts[ranks.rank() :: ranks.world_size()]:
+                self._block(start)
+            self.values = torch.cat([self._block(start) for start in ranks.progress(starts, "Features")])
+        except OSError as error:
+            raise InputError(f"cannot write the cache in {images.folder}: {error.strerror}; set --cache_dir") from error
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def inputs(self, positions: np.ndarray) -> torch.Tensor:
+        """Return the features of the images at these positions."""
+        return self.values[positions]
+
+    def _block(self, start: int) -> torch.Tensor:
+        pixels = self.images.fingerprints[start : start + BLOCK]
+        name = hashlib.sha256(repr((FEATURES_VERSION, self.key, pixels)).encode()).hexdigest()[:32]
+        path = self.images.folder / "features" / f"{name}.npz"
+        with FileLock(path.with_suffix(".lock")):
+            if (values := _read(path)) is None:
+                batches = np.split(start + np.arange(len(pixels)), range(self.batch_size, len(pixels), self.batch_size))
+                with torch.no_grad():
+                    values = torch.cat([self.extract(self.images.inputs(batch)).float().cpu() for batch in batches])
+                with atomic_path(path) as partial, partial.open("wb") as file:
+                    np.savez(file, features=values.numpy())
+        return values
+
+
+def _read(path: Path) -> torch.Tensor | None:
+    try:
+        with np.load(path) as stored:
+            return torch.from_numpy(stored["features"])
+    except Exception:  # absent, or damaged, which the archive's checksum shows in many ways
+        return None
