@@ -1,0 +1,74 @@
+"""A study's folder, which any number of jobs may share."""
+
+import json
+from pathlib import Path
+
+from filelock import FileLock
+
+from monai_reshape.errors import InputError, listing
+from monai_reshape.files import write_json
+from monai_reshape.workflows.studies.recipes import RUNS, Recipe
+
+MARK = ".study"
+DEFINITION = "definition.json"
+DATA_CHANGES = {
+    "data": "the images, labels or patients have changed",
+    "other_data": "the other cohort has been added, removed or changed",
+}
+
+
+class StudyFolder:
+    """The folder at `path`. Nothing is written before `admit`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lock = FileLock(path / f"{MARK}.lock")
+
+    def check_unused(self, resume: bool) -> None:
+        """Refuse a folder that holds anything but, with `resume`, a study."""
+        if self.path.is_file():
+            raise InputError(f"--output_dir {self.path} is a file; name a new folder")
+        used, is_study = any(self.path.glob("*")), (self.path / MARK).exists()
+        if used and not (resume and is_study):
+            mend = ", or add --resume to continue or join that study" if is_study else ""
+            raise InputError(f"{self.path} is not empty, and is never overwritten; choose another --output_dir{mend}")
+
+    def admit(self, recipes: list[Recipe]) -> None:
+        """Store what defines each recipe, unless one of them has runs here under another definition."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            (self.path / MARK).touch()
+        except OSError as error:
+            raise InputError(f"cannot write to --output_dir {self.path}: {error.strerror}") from error
+        with self.lock:
+            new = [recipe for recipe in recipes if not (recipe.folder / DEFINITION).exists()]
+            for recipe in recipes:
+                self._check_unchanged(recipe)
+            for recipe in new:
+                write_json(recipe.folder / DEFINITION, recipe.definition)
+
+    def variants(self) -> list[str]:
+        """Return the names of all variants that have been admitted."""
+        return sorted(folder.name for folder in (self.path / RUNS).iterdir() if folder.is_dir())
+
+    def _check_unchanged(self, recipe: Recipe) -> None:
+        try:
+            stored = json.loads((recipe.folder / DEFINITION).read_bytes())
+        except FileNotFoundError:
+            return
+        except ValueError:
+            raise InputError(f"{recipe.folder / DEFINITION} is damaged; restore it, or delete its folder") from None
+        changed = [key for key, value in recipe.definition.items() if stored.get(key, value) != value]
+        if changed:
+            changes = [DATA_CHANGES.get(key) or _change(key, stored[key], recipe.definition[key]) for key in changed]
+            raise InputError(
+                f"cannot resume variant {recipe} with other settings ({listing(changes, '; ')}); give the changed "
+                f"variant a new name, delete {recipe.folder}, or choose another --output_dir"
+            )
+
+
+def _change(key: str, old: object, new: object) -> str:
+    if isinstance(old, dict) and isinstance(new, dict):
+        part = next(part for part in old | new if old.get(part, ...) != new.get(part, ...))
+        return _change(f"{key}#{part}", old.get(part), new.get(part))
+    return f"{key} was {old}, not {new}"

@@ -1,0 +1,110 @@
+"""One run of a study: its folder, its state, and making it."""
+
+import gc
+import traceback
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from monai_reshape.errors import InputError
+from monai_reshape.files import write_text
+from monai_reshape.networks.weights import read_checkpoint
+from monai_reshape.workflows.run_folder import MODEL, REPORT
+from monai_reshape.workflows.studies.configs import Bundle, Config, laid_over, reason
+from monai_reshape.workflows.studies.options import MAX_SEEDS, StudyOptions
+from monai_reshape.workflows.studies.recipes import Recipe
+
+PREDICTIONS = "predictions.csv"
+OTHER_COHORT = "other_cohort"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A recipe on one partition with one seed. Both count from 0."""
+
+    recipe: Recipe
+    partition: int
+    seed: int
+    parent: "Run | None" = None
+
+    def __str__(self) -> str:
+        return f"{self.recipe}, partition {self.partition}, seed {self.seed}"
+
+    @property
+    def folder(self) -> Path:
+        return self.recipe.folder / f"p{self.partition}-s{self.seed}"
+
+    def beside(self, suffix: str) -> Path:
+        """Return its ``.log``, ``.lock`` or ``.failed`` file. The folder itself stays an ordinary run folder."""
+        return self.folder.with_suffix(suffix)
+
+    @property
+    def trained(self) -> bool:
+        return (self.folder / (PREDICTIONS if self.recipe.options.get("lean") else REPORT)).exists()
+
+    @property
+    def finished(self) -> bool:
+        return self.trained and (not self.recipe.other_cohort or (self.folder / OTHER_COHORT / PREDICTIONS).exists())
+
+    @property
+    def failure(self) -> str | None:
+        """Why its last attempt failed."""
+        try:
+            return self.beside(".failed").read_text(encoding="utf-8").strip()
+        except FileNotFoundError:
+            return None
+
+    def make(self, study: StudyOptions, bundle: Bundle) -> None:
+        """Train, or go on training, and score the other cohort. An error is kept as its `failure`."""
+        self.beside(".failed").unlink(missing_ok=True)
+        with self.beside(".log").open("a", encoding="utf-8", errors="backslashreplace") as log, redirect_stdout(log):
+            try:
+                if not self.trained:
+                    bundle.run(self._training(study))
+                if self.recipe.other_cohort:
+                    self._score_other_cohort(study, bundle, self.recipe.other_cohort)
+            except Exception as error:  # whatever ends one run must not lose the others
+                traceback.print_exc(file=log)
+                write_text(self.beside(".failed"), reason(error) + "\n")
+        gc.collect()  # engines and their handlers form cycles, which hold on to a GPU's memory
+
+    def _training(self, study: StudyOptions) -> Config:
+        repeat, fold = divmod(self.partition, study.folds or 1)
+        # No two partitions share a seed, so that their mean also averages over starting weights and batches.
+        seed = study.seed + MAX_SEEDS * self.partition + self.seed
+        place = {"seed": seed, "split_seed": study.split_seed + repeat, "fold": fold, "output_dir": str(self.folder)}
+        config = laid_over(self.recipe.config, place)
+        if self.parent is None:
+            return config
+        if not self.parent.finished:
+            raise InputError(f"it starts from {self.parent.recipe}, which failed")
+        weights = str(self.parent.folder / MODEL)
+        config["imports"].append("$import monai_reshape.workflows.studies as studies")
+        network = f"$studies.with_weights({config['network'].removeprefix('$')}, @parent_weights)"
+        return (
+            config
+            | {"network": network, "parent_weights": weights}
+            | ({"weights": weights} if "weights" in config else {})
+        )
+
+    def _score_other_cohort(self, study: StudyOptions, bundle: Bundle, cohort: Config) -> None:
+        output, evaluate = self.folder / OTHER_COHORT, bundle.shipped("evaluate")
+        for leftover in output.glob("*"):  # of a killed attempt; evaluation does not resume
+            leftover.unlink()
+        options = {name: self.recipe.config.get(name) for name in ("cache_dir", "batch_size", "device", "lean")}
+        options |= cohort | {"run_dir": str(self.folder), "output_dir": str(output)}
+        options |= {"other_patients": study.other_patients, "trust_run": True}  # this study wrote the run's config
+        if self.recipe.options.get("classes"):
+            del options["target"]
+        bundle.run(laid_over(evaluate, {name: value for name, value in options.items() if name in evaluate}))
+
+
+def with_weights(network: torch.nn.Module, file: str) -> torch.nn.Module:
+    """Fill the whole of `network`, its head too, from a run's ``model.pt``, and return it."""
+    try:
+        network.load_state_dict(read_checkpoint(file.replace("::", "#")))  # MONAI's parser rewrites every "#"
+    except RuntimeError:
+        raise InputError("its network differs from that of the variant in start_from; give both the same") from None
+    return network

@@ -1,0 +1,82 @@
+"""What a study writes once its runs have ended."""
+
+from typing import Any
+
+from monai_reshape.errors import InputError, listing
+from monai_reshape.workflows.run_folder import REPORT
+from monai_reshape.workflows.studies.folder import StudyFolder
+from monai_reshape.workflows.studies.options import StudyOptions
+from monai_reshape.workflows.studies.predictions import gather_predictions
+from monai_reshape.workflows.studies.runs import Run
+
+SHOWN_OPTIONS = "target positive backbone weights frozen image_size epochs specificity confidence seed split_seed folds"
+
+
+def summarise(study: StudyOptions, folder: StudyFolder, runs: list[Run], baseline: str, notices: list[str]) -> None:
+    """Analyse the finished ones of `runs`, write the tables and the page, and print the findings."""
+    from monai_reshape.reports.studies import analyse_study, study_text, write_study
+
+    finished = [run for run in runs if run.finished]
+    if not any(run.recipe.variant.name == baseline for run in finished):
+        print(f"There is no summary, because no run of the baseline, {baseline}, has finished.", flush=True)
+        return
+    predictions, left_out = gather_predictions(finished)
+    notices = [*notices, *left_out, *_gaps(folder, runs)]
+    reshaping = tuple(dict.fromkeys(run.recipe.variant.name for run in finished if run.recipe.reshapes))
+    unit = (
+        "breast"
+        if (finished[0].folder / "breasts.csv").exists()
+        else "image"
+        if "image_size" in runs[0].recipe.options
+        else "row"
+    )
+    results = analyse_study(
+        predictions,
+        baseline,
+        tuple(study.specificities),
+        reshaping=reshaping,
+        power=study.power,
+        effect=study.effect,
+        seed=study.seed,
+        unit=unit,
+    )
+    target = runs[0].recipe.options.get("target")
+    title = f"Study of {listing(target) if isinstance(target, list) else target}" if target else "Study"
+    write_study(folder.path, predictions, results, title=title, settings=_settings(runs), notices=notices)
+    print("", study_text(results), *notices, f"Report: {folder.path / REPORT}", sep="\n", flush=True)
+
+
+def check_none_failed(runs: list[Run]) -> None:
+    """End with an error that names the failed runs, if there are any."""
+    if failed := [run for run in runs if run.failure]:
+        raise InputError(
+            f"{len(failed):,} of {len(runs):,} runs failed; {failed[0].beside('.log')} has the details of the first. "
+            "The others are kept, and --resume tries these again."
+        )
+
+
+def _gaps(folder: StudyFolder, runs: list[Run]) -> list[str]:
+    """Say which runs the summary lacks."""
+    gaps = []
+    if failed := [f"{run}: {failure}" for run in runs if (failure := run.failure)]:
+        gaps.append(f"{len(failed):,} of {len(runs):,} runs FAILED, and are in no figure: {listing(failed, '; ')}")
+    if waiting := [run.recipe.variant.name for run in runs if not run.finished and not run.failure]:
+        gaps.append(f"{len(waiting):,} runs of {listing(sorted(set(waiting)))} have not been made yet.")
+    if others := sorted(set(folder.variants()) - {run.recipe.variant.name for run in runs}):
+        gaps.append(f"The folder also holds {listing(others)}, which the correction for many variants does not count.")
+    return gaps
+
+
+def _settings(runs: list[Run]) -> dict[str, Any]:
+    recipes = list({str(run.recipe): run.recipe for run in runs}.values())
+    settings = {
+        name: value
+        for name in SHOWN_OPTIONS.split()
+        if (value := recipes[0].options.get(name)) is not None and all(r.options[name] == value for r in recipes)
+    }
+    for variant in (recipe.variant for recipe in recipes):
+        how = {"overlay": variant.overlay, "search": variant.search, "start_from": variant.start_from}
+        how["train_on"] = variant.train_on if variant.train_on != "first" else None
+        parts = {key: value for key, value in how.items() if value} | variant.overrides
+        settings[f"variant {variant.name}"] = "; ".join(f"{key}: {value}" for key, value in parts.items()) or "defaults"
+    return settings
