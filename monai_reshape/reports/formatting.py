@@ -2,12 +2,21 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 UNDEFINED = "n/a"
+
+
+class Table(NamedTuple):
+    """A titled table of text, with the sentence that goes before it. A cell can be a figure and its interval."""
+
+    title: str
+    remark: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str | tuple[str, str]]]
 
 
 def plain(value: Any) -> Any:
@@ -99,3 +108,20 @@ def interval(estimate: Mapping[str, Any] | None, write: Callable[[Any], str] = p
     if estimate is None or estimate["value"] is None:
         return UNDEFINED
     return f"{write(estimate['value'])} ({bounds(estimate, write)})"
+
+
+def stacked(estimate: Mapping[str, Any], write: Callable[[Any], str] = percent) -> str | tuple[str, str]:
+    """Return `interval` as a cell of a `Table`, which a page sets on two lines."""
+    return UNDEFINED if estimate["value"] is None else (write(estimate["value"]), bounds(estimate, write))
+
+
+def tables_text(tables: Sequence[Table]) -> str:
+    """Lay tables out for the terminal."""
+    blocks = []
+    for table in tables:
+        cells = [[cell if isinstance(cell, str) else "{} ({})".format(*cell) for cell in row] for row in table.rows]
+        rows = [table.header, *cells]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        blocks.append("\n".join([table.title, *filter(None, [table.remark]), *lines]))
+    return "\n\n".join(blocks)

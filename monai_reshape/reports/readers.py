@@ -2,10 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any
 
 from monai_reshape.errors import InputError
-from monai_reshape.reports.formatting import count, interval, number, p_value, percent, plain, points, signed, target
+from monai_reshape.reports.formatting import (
+    Table,
+    count,
+    interval,
+    number,
+    p_value,
+    percent,
+    plain,
+    points,
+    signed,
+    tables_text,
+    target,
+)
 from monai_reshape.stats.readers import ModalityComparison, ReaderStudy
 from monai_reshape.stats.readers.inference import Sampling, analysis_name
 
@@ -16,15 +28,6 @@ SCOPES = {
     "FRRC": "Readers are fixed: the conclusions extend to other cases, but hold for these readers only.",
     "RRFC": "Cases are fixed: the conclusions extend to other readers, but hold for these cases only.",
 }
-
-
-class Table(NamedTuple):
-    """A titled table of text, with the sentence that goes before it."""
-
-    title: str
-    remark: str
-    header: list[str]
-    rows: list[list[str]]
 
 
 def analyse_study(
@@ -200,10 +203,4 @@ def study_tables(results: Mapping[str, Any]) -> list[Table]:
 
 def study_text(results: Mapping[str, Any]) -> str:
     """Return the main results for the terminal."""
-    lines = [describe_study(results)]
-    for table in study_tables(results):
-        rows = [table.header, *table.rows]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines += ["", table.title, *filter(None, [table.remark])]
-        lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join(lines)
+    return f"{describe_study(results)}\n\n{tables_text(study_tables(results))}"

@@ -53,6 +53,7 @@ from monai_reshape.stats.roc import (
     specificity_at_sensitivity,
     standardized_partial_auc,
 )
+from monai_reshape.stats.studies import holm, pool_effects, sureness
 from monai_reshape.stats.thresholds import (
     OperatingPoint,
     choose_operating_point,
@@ -108,12 +109,14 @@ __all__ = [
     "figure_of_merit",
     "guaranteed_threshold",
     "heat_map_peaks",
+    "holm",
     "luna16_score",
     "match_marks",
     "negatives_needed",
     "paired_difference",
     "partial_auc",
     "performance_at_threshold",
+    "pool_effects",
     "pr_auc",
     "predictive_values",
     "proportion",
@@ -123,4 +126,5 @@ __all__ = [
     "sensitivity_at_specificity",
     "specificity_at_sensitivity",
     "standardized_partial_auc",
+    "sureness",
 ]
