@@ -18,7 +18,7 @@ from monai_reshape.workflows.localization import MapJudge
 from monai_reshape.workflows.options import BreastColumns
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.rescoring import SAME_SPLIT
-from monai_reshape.workflows.results import score_images, with_scores, write_results
+from monai_reshape.workflows.results import score_images, with_scores, write_predictions, write_results
 from monai_reshape.workflows.run_folder import RunFolder
 from monai_reshape.workflows.run_options import JudgingOptions
 from monai_reshape.workflows.scorer import Scorer
@@ -122,6 +122,9 @@ def evaluate_run(
         run.adapt_to(list(compress(cohort.files, cohort.within("test"))), "test images")
     output.claim()
     predictions = with_scores(cohort.images, score_images(evaluator, cohort.question), cohort.question)
+    if getattr(options, "lean", False):
+        output.finish(lambda: write_predictions(output.path, predictions, cohort.question, point))
+        return
     cohort.images, located = predictions, maps.located() if maps else None
     output.finish(
         lambda: write_results(

@@ -40,8 +40,8 @@ KINDS = {
 
 
 def kind_of(config: Mapping[str, Any]) -> str:
-    """Return which of `KINDS` a resolved config belongs to. The image bundles store no ``kind``."""
-    return config.get("kind") or ("one_class" if "method" in config else "classifier")
+    """Return which of `KINDS` a resolved config belongs to."""
+    return "tabular" if config.get("unit") == "row" else "one_class" if "method" in config else "classifier"
 
 
 class RunFolder:
@@ -81,7 +81,7 @@ class RunFolder:
     def require(self, kind: str) -> None:
         """Refuse a run of another kind."""
         if self.kind != kind:
-            raise InputError(f"{self.path} holds {KINDS.get(self.kind, f'a run of the unknown kind {self.kind!r}')}")
+            raise InputError(f"{self.path} holds {KINDS[self.kind]}")
 
     @property
     def tta(self) -> str:
@@ -107,6 +107,8 @@ class RunFolder:
 
     def preprocessing(self) -> Any:
         """Return the transform from a file to the network's input, as training used it."""
+        if self.kind == "tabular":
+            self.require("classifier")
         return self._build("preprocessing")
 
     @property
@@ -115,12 +117,9 @@ class RunFolder:
         return component_key(self.config, "preprocessing")
 
     def network(self, one_class: bool = False) -> torch.nn.Module:
-        """Return the trained classifier or, with `one_class`, autoencoder; on the CPU and in eval mode."""
-        self.require("one_class" if one_class else "classifier")
-        return self.trained_network()
-
-    def trained_network(self) -> torch.nn.Module:
-        """Return the network of a run of any kind, without test-time augmentation; on the CPU and in eval mode."""
+        """Return the trained classifier or, with `one_class`, autoencoder; on the CPU, in eval mode, unflipped."""
+        if one_class or self.kind == "one_class":
+            self.require("one_class" if one_class else "classifier")
         network = self._build("network_def")
         try:
             network.load_state_dict(read_checkpoint(self._file(MODEL)))

@@ -68,6 +68,8 @@ class EvaluateOptions(AdaptationOptions, JudgingOptions, LesionOptions, BreastCo
 
     subfolder = "evaluation"
 
+    lean: bool = option(flag)
+
 
 @dataclass(frozen=True)
 class ScoringOptions(StoredRunOptions, Options):
