@@ -1,9 +1,7 @@
-"""Starting and ending a bundle's process: errors, device, process group, seed."""
+"""Starting and ending a bundle's process: device, process group, seed."""
 
 import os
-import sys
 from datetime import timedelta
-from types import TracebackType
 
 import pandas as pd
 import torch
@@ -13,27 +11,9 @@ from torch.nn.parallel import DistributedDataParallel
 
 from monai_reshape import ranks
 from monai_reshape.errors import InputError
-from monai_reshape.workflows.config import from_command_line
+from monai_reshape.workflows.stopping import explain_errors as explain_errors
 
 GROUP_TIMEOUT = timedelta(minutes=60)  # a rank may wait this long while another writes the report or fills its cache
-
-
-def explain_errors() -> None:
-    """On the command line, end an `InputError` or a full disk with one message in place of a traceback."""
-    if not from_command_line():
-        return
-    default_hook = sys.excepthook
-
-    def hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-        wrong_argument = isinstance(error.__cause__, TypeError) and "unexpected keyword" in str(error.__cause__)
-        cause = InputError.behind(error) or (error.__cause__ if wrong_argument else None)
-        cause = cause or (error if isinstance(error, OSError) else None)
-        if cause is None:
-            default_hook(kind, error, traceback)
-        else:
-            print(f"error: {cause}", file=sys.__stderr__, flush=True)
-
-    sys.excepthook = hook
 
 
 def local_device(name: str = "auto") -> torch.device:
