@@ -14,7 +14,7 @@ from monai.bundle.utils import merge_kv
 
 from monai_reshape.errors import InputError
 from monai_reshape.workflows.config import nested, not_an_option
-from monai_reshape.workflows.studies.variants import read_mapping
+from monai_reshape.workflows.studies.variants import find_file, read_mapping
 
 Config = dict[str, Any]
 
@@ -66,10 +66,7 @@ class Bundle:
 
     def overlay(self, name: str | None) -> Config:
         """Return the config in the file `name`, which may be one of the bundle's own."""
-        if name is None:
-            return {}
-        file = Path(str(name)).expanduser()
-        return self._config(self.folder / file if not file.exists() and (self.folder / file).exists() else file)
+        return {} if name is None else self._config(find_file(str(name), self.folder))
 
     def _config(self, file: Path) -> Config:
         if file not in self._read:
@@ -95,11 +92,12 @@ class Bundle:
             if world is not None:
                 os.environ["WORLD_SIZE"] = world
 
-    def run(self, config: Config) -> None:
-        """Run `config`, which this changes."""
+    def run(self, config: Config) -> list[str]:
+        """Run `config`, which this changes, and return its cohort's notices."""
         with self.workflow(config) as workflow:
             workflow.run()
             workflow.finalize()
+            return workflow.parser.get_parsed_content("cohort").notices
 
 
 def reason(error: BaseException) -> str:

@@ -1,15 +1,19 @@
 """A study's folder, which any number of jobs may share."""
 
+import hashlib
 import json
+import uuid
+from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
 
 from monai_reshape.errors import InputError, listing
-from monai_reshape.files import write_json
+from monai_reshape.files import write_json, write_text
 from monai_reshape.workflows.studies.recipes import RUNS, Recipe
 
 MARK = ".study"
+SUMMARY = ".summary"
 DEFINITION = "definition.json"
 DATA_CHANGES = {
     "data": "the images, labels or patients have changed",
@@ -22,7 +26,8 @@ class StudyFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.lock = FileLock(path / f"{MARK}.lock")
+        self._lock = FileLock(path / f"{MARK}.lock")
+        self._summary_before = self._last_summary()
 
     def check_unused(self, resume: bool) -> None:
         """Refuse a folder that holds anything but, with `resume`, a study."""
@@ -40,12 +45,24 @@ class StudyFolder:
             (self.path / MARK).touch()
         except OSError as error:
             raise InputError(f"cannot write to --output_dir {self.path}: {error.strerror}") from error
-        with self.lock:
+        with self._lock:
             new = [recipe for recipe in recipes if not (recipe.folder / DEFINITION).exists()]
             for recipe in recipes:
                 self._check_unchanged(recipe)
             for recipe in new:
                 write_json(recipe.folder / DEFINITION, recipe.definition)
+
+    def summarise_once(self, contents: str, write: Callable[[], None]) -> None:
+        """Call `write`, unless a job that ended together with this one has just summarised the same `contents`."""
+        digest = hashlib.sha256(contents.encode(errors="backslashreplace")).hexdigest()
+        with self._lock:
+            last = self._last_summary()
+            if last == self._summary_before or not last.startswith(digest):
+                write()
+                write_text(self.path / SUMMARY, f"{digest} {uuid.uuid4().hex}\n")
+
+    def _last_summary(self) -> str:
+        return (self.path / SUMMARY).read_text() if (self.path / SUMMARY).is_file() else ""
 
     def variants(self) -> list[str]:
         """Return the names of all variants that have been admitted."""

@@ -9,11 +9,13 @@ from monai_reshape.errors import InputError
 from monai_reshape.workflows import values
 from monai_reshape.workflows.config import SECTIONS, config_folder, option_value, running_parser, typed_values
 from monai_reshape.workflows.options import option
+from monai_reshape.workflows.studies.variants import read_mapping
 from monai_reshape.workflows.values import flag, optional, path, several, text, whole
 
 MAX_SEEDS = 1000
 MAX_BASE_SEED = 2**31
 SECOND = "second_"
+OWN_IMPORTS = 2
 # Marks a component of study.yaml that stands in for train.yaml's, so that MONAI accepts --component#key.
 STAND_IN = "as_in"
 WIRING = {*SECTIONS, "options", "variants", "demonstration"} - {"dataset_dir"}
@@ -36,7 +38,7 @@ class StudyOptions:
     baseline: str | None = option(optional(text))
     only: list[str] | None = option(optional(several(text)))
     partitions: int | None = option(optional(whole(1, 10_000)))
-    folds: int | None = option(optional(whole(2, 1000)))
+    folds: int | None = option(optional(whole(2, 100)))
     seeds: int = option(whole(1, MAX_SEEDS))
     seed: int = option(whole(0, MAX_BASE_SEED))
     split_seed: int = option(whole(0, MAX_BASE_SEED))
@@ -70,16 +72,19 @@ class StudyOptions:
         for key, word in typed.items():
             if "#" in key and word in ("true", "false", "null"):
                 raise InputError(f"--{key} takes Python's spelling: True, False or '$None'; got {word}")
-            if key in rest and "#" not in key and not isinstance(rest[key], dict) and str(rest[key]) != word:
+            if key in rest and word.startswith("{"):  # the command line's own parsing stops at a dotted name
+                rest[key] = read_mapping(word, f"--{key}")
+            elif key in rest and "#" not in key and str(rest[key]) != word:
                 rest[key] = word
+        if added := config["imports"][OWN_IMPORTS:]:  # by "+imports" in an overlay
+            rest["+imports"] = added
         if rest.get("dataset_dir") is None:
             rest.pop("dataset_dir", None)
         second = {key.removeprefix(SECOND): rest.pop(key) for key in list(rest) if key.startswith(SECOND)}
-        variants = config["variants"]
         return cls(
             **own,
             configs=config_folder(),
-            variants=variants if isinstance(variants, dict) else typed.get("variants", variants),
+            variants=typed.get("variants", config["variants"]),
             shared=rest,
             second={key: value for key, value in second.items() if value is not None},
             demonstration=config["demonstration"],

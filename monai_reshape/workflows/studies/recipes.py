@@ -116,7 +116,7 @@ class Recipes:
             options = _plain(asdict(parser.get_parsed_content("options")))
             parser.get_parsed_content("train#trainer")
             cohort, data = parser.get_parsed_content("cohort"), _digest(parser)
-        changed = {top_key(key) for layer in layers for key in layer}
+        changed = {top_key(key) for layer in layers for key in layer} - {"imports"}
         defining = {name: config[name] for name in (*COMPONENTS, *sorted(changed)) if name in config} | options
         definition = {name: value for name, value in defining.items() if name not in MAY_CHANGE} | facts
         definition |= {"data": data, "other_patients": self.study.other_patients}

@@ -26,7 +26,7 @@ OWN_SPLIT = "The table has its own split, so there is one partition; --split_col
 def run_study(study: StudyOptions) -> None:
     """Check every variant, make the runs that no other job has taken and, as the last job to end, summarise them."""
     bundle, folder = Bundle(study.configs), StudyFolder(study.output_dir)
-    maker, variants = Recipes(study, bundle), read_variants(study.variants)
+    maker, variants = Recipes(study, bundle), read_variants(study.variants, study.configs)
     baseline = _named("--baseline", study.baseline or next(iter(variants)), variants).name
     chosen = [_named("--only", name, variants) for name in study.only or variants]
     wanted = {name for variant in chosen for name in (variant.name, variant.start_from)}
@@ -52,8 +52,8 @@ def run_study(study: StudyOptions) -> None:
     if busy := sum(not run.finished and not run.failure for run in own):
         print(f"{busy:,} runs are with other jobs; the last to end writes the summary.", flush=True)
         return
-    with folder.lock:
-        summarise(study, folder, runs, baseline, notices)
+    contents = [(str(run), run.finished) for run in runs], baseline, study.specificities, study.power, study.effect
+    folder.summarise_once(repr(contents), lambda: summarise(study, folder, runs, baseline, notices))
     check_none_failed(own)
 
 

@@ -18,6 +18,7 @@ from monai_reshape.workflows.studies.recipes import Recipe
 
 PREDICTIONS = "predictions.csv"
 OTHER_COHORT = "other_cohort"
+NOTICES = "notices.txt"  # of scoring the other cohort; written last
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        return self.trained and (not self.recipe.other_cohort or (self.folder / OTHER_COHORT / PREDICTIONS).exists())
+        return self.trained and (not self.recipe.other_cohort or (self.folder / OTHER_COHORT / NOTICES).exists())
 
     @property
     def failure(self) -> str | None:
@@ -98,7 +99,8 @@ class Run:
         options |= {"other_patients": study.other_patients, "trust_run": True}  # this study wrote the run's config
         if self.recipe.options.get("classes"):
             del options["target"]
-        bundle.run(laid_over(evaluate, {name: value for name, value in options.items() if name in evaluate}))
+        notices = bundle.run(laid_over(evaluate, {name: value for name, value in options.items() if name in evaluate}))
+        write_text(output / NOTICES, "".join(f"{notice}\n" for notice in notices))
 
 
 def with_weights(network: torch.nn.Module, file: str) -> torch.nn.Module:

@@ -1,27 +1,27 @@
 """What a study writes once its runs have ended."""
 
+import re
 from typing import Any
 
 from monai_reshape.errors import InputError, listing
+from monai_reshape.reports.studies import analyse_study, study_text, write_study
 from monai_reshape.workflows.run_folder import REPORT
 from monai_reshape.workflows.studies.folder import StudyFolder
 from monai_reshape.workflows.studies.options import StudyOptions
-from monai_reshape.workflows.studies.predictions import gather_predictions
-from monai_reshape.workflows.studies.runs import Run
+from monai_reshape.workflows.studies.predictions import OTHER, gather_predictions
+from monai_reshape.workflows.studies.runs import NOTICES, OTHER_COHORT, Run
 
 SHOWN_OPTIONS = "target positive backbone weights frozen image_size epochs specificity confidence seed split_seed folds"
 
 
 def summarise(study: StudyOptions, folder: StudyFolder, runs: list[Run], baseline: str, notices: list[str]) -> None:
     """Analyse the finished ones of `runs`, write the tables and the page, and print the findings."""
-    from monai_reshape.reports.studies import analyse_study, study_text, write_study
-
     finished = [run for run in runs if run.finished]
     if not any(run.recipe.variant.name == baseline for run in finished):
         print(f"There is no summary, because no run of the baseline, {baseline}, has finished.", flush=True)
         return
     predictions, left_out = gather_predictions(finished)
-    notices = [*notices, *left_out, *_gaps(folder, runs)]
+    notices = [*notices, *_scoring_notices(finished), *left_out, *_gaps(folder, runs)]
     reshaping = tuple(dict.fromkeys(run.recipe.variant.name for run in finished if run.recipe.reshapes))
     unit = (
         "breast"
@@ -53,6 +53,16 @@ def check_none_failed(runs: list[Run]) -> None:
             f"{len(failed):,} of {len(runs):,} runs failed; {failed[0].beside('.log')} has the details of the first. "
             "The others are kept, and --resume tries these again."
         )
+
+
+def _scoring_notices(runs: list[Run]) -> list[str]:
+    """Return what evaluation said of the other cohort: of notices that differ only in a count, the first."""
+    notices: dict[str, str] = {}
+    for run in (run for run in runs if run.recipe.other_cohort):
+        for line in (run.folder / OTHER_COHORT / NOTICES).read_text(encoding="utf-8").splitlines():
+            cohort = OTHER[run.recipe.variant.train_on]
+            notices.setdefault(cohort + re.sub(r"[\d,]", "", line), f"Scoring the {cohort} cohort with {run}: {line}")
+    return list(notices.values())
 
 
 def _gaps(folder: StudyFolder, runs: list[Run]) -> list[str]:

@@ -18,7 +18,7 @@ from monai_reshape.workflows.values import choice
 EXAMPLE = '"{plain: {loss: cross_entropy}, reshaped: {search: {boosts: [0.2, 0.5]}}}"'
 NAME = re.compile(r"\w[\w.+-]{0,79}")
 EXPONENT = re.compile(r"[-+]?\d+\.?\d*e-\d+", re.IGNORECASE)
-WORDS = {"true": True, "false": False, "null": None}
+WORDS = {"true": True, "false": False, "null": None, "None": None}
 KEYWORDS = ("overlay", "search", "train_on", "start_from")
 # The study sets these, so that its runs are paired.
 RESERVED = ("seed", "split_seed", "folds", "fold", "output_dir", "resume")
@@ -58,20 +58,38 @@ def folder_name(setting: str) -> str:
     return safe if safe == setting else f"{safe}-{hashlib.sha256(setting.encode()).hexdigest()[:8]}"
 
 
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, which would silently drop a variant, and ``a:1``, which YAML takes for one word."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise yaml.YAMLError(f"{repeated[0]} is given twice")
+        if joined := [key for key in keys if re.match(r"[\w#]+:[^:]", str(key))]:
+            raise yaml.YAMLError(f"put a space after the colon in {joined[0]}")
+        return super().construct_mapping(node, deep)
+
+
 def read_mapping(source: str | Path, what: str) -> Any:
     """Parse YAML text, or a YAML file."""
     try:
-        return _as_meant(yaml.safe_load(source.read_bytes() if isinstance(source, Path) else source))
+        return _as_meant(yaml.load(source.read_bytes() if isinstance(source, Path) else source, _Loader))
     except OSError as error:
         raise InputError(f"cannot read {what} {source}: {error.strerror}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{what} is not valid YAML: {' '.join(str(error).split())}") from None
 
 
-def read_variants(given: Any) -> dict[str, Variant]:
-    """Return the variants of a mapping, of its YAML text, or of the file named."""
+def find_file(name: str, configs: Path) -> Path:
+    """Return the file `name` or, if there is none, the one of that name among the bundle's `configs`."""
+    file = Path(name).expanduser()
+    return configs / file if not file.exists() and (configs / file).exists() else file
+
+
+def read_variants(given: Any, configs: Path) -> dict[str, Variant]:
+    """Return the variants of a mapping, of its YAML text, or of the file named, which may be one in `configs`."""
     if isinstance(given, str):
-        given = read_mapping(given if given.lstrip().startswith("{") else Path(given).expanduser(), "--variants")
+        given = read_mapping(given if given.lstrip().startswith("{") else find_file(given, configs), "--variants")
         if isinstance(given, dict) and list(given) == ["variants"]:  # the same file also serves as an overlay
             given = given["variants"]
     if not isinstance(given, dict) or not given:
