@@ -68,7 +68,7 @@ def retrieve_patches(images: Tensor, saliency: Tensor, size: int, count: int) ->
     if min(sides) < size:
         images = F.pad(images, (0, max(size - sides[1], 0), 0, max(size - sides[0], 0)))
     # Indexing with a row and a column for each pixel broadcasts them, so no index of a patch's size is ever stored.
-    batch, offsets = torch.arange(len(images), device=images.device), torch.arange(size, device=images.device)
+    batch, offsets = torch.arange(images.shape[0], device=images.device), torch.arange(size, device=images.device)
     patches = images[:, 0][
         batch[:, None, None, None], top[..., None, None] + offsets[:, None], left[..., None, None] + offsets
     ]

@@ -70,7 +70,7 @@ class OperatingPoint:
         if self.guaranteed:
             return (
                 f"Guaranteed: with {confidence} confidence, at least {specificity} of new negative patients like the "
-                f"{self.negative_patients:,} who set the threshold get no false alarm on any image."
+                f"{self.negative_patients:,} who set the threshold get no false alarm at all."
             )
         return (
             f"Not guaranteed: {specificity} specificity with {confidence} confidence needs "

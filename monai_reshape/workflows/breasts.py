@@ -22,7 +22,7 @@ def class_columns(rows: pd.DataFrame) -> list[str]:
 
 def one_row_each(rows: pd.DataFrame, unit: str) -> pd.DataFrame:
     """Reduce images to breasts or exams. Each has its images' highest score and label, and the first one's name."""
-    if unit == "image":
+    if unit in ("image", "row"):
         return rows
     groups = rows.sort_values("image").groupby(unit)
     merged = groups.first()

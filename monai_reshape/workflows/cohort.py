@@ -75,6 +75,8 @@ class Cohort:
     @property
     def cases(self) -> pd.DataFrame:
         """The images, each with the label of the unit that it belongs to."""
+        if self.question.unit != "breast":
+            return self.images
         return self.images.assign(label=self.images.groupby(self.question.unit)["label"].transform("max"))
 
     def within(self, *splits: str) -> np.ndarray:
@@ -201,11 +203,12 @@ def _split(cohort: Cohort, options: TrainOptions) -> None:
 
 def check_and_show_splits(cohort: Cohort) -> None:
     """Print each split's size, if every process gets a validation image."""
+    noun = "rows" if cohort.question.unit == "row" else "images"
     if (count := cohort.within("validation").sum()) < ranks.world_size():
-        raise InputError(f"{count} validation images are too few for {ranks.world_size()} processes; start fewer")
+        raise InputError(f"{count} validation {noun} are too few for {ranks.world_size()} processes; start fewer")
     for split, rows in sorted(cohort.images.groupby("split"), key=lambda item: -len(item[1])):
         patients, positives = rows["patient"].nunique(), rows["label"].sum()
-        ranks.say(f"{split:>12}: {len(rows):,} images of {patients:,} patients, {positives:,} positive")
+        ranks.say(f"{split:>12}: {len(rows):,} {noun} of {patients:,} patients, {positives:,} positive")
 
 
 def phantom_cohort(options: FitOptions, organ: str, question: Question) -> Cohort:

@@ -21,14 +21,14 @@ from monai_reshape.workflows.breasts import GROUP_COLUMNS, average_views, class_
 from monai_reshape.workflows.cohort import Cohort
 from monai_reshape.workflows.localization import Located
 from monai_reshape.workflows.question import BENIGN_SCORE, Question
-from monai_reshape.workflows.run_folder import METRICS, OPERATING_POINT, REPORT
+from monai_reshape.workflows.run_folder import METRICS, OPERATING_POINT, REPORT, kind_of
 
 PREDICTION_COLUMNS = ["image", "patient", "split", "label", "score", "decision"]
 REPORTED_SPECIFICITIES = (0.95, 0.98)
 REPORTED_SETTINGS = (
     "backbone weights frozen image_size equalize dynamic_window epochs batch_size processes lr weight_decay loss "
     "boosts boost_specificities class_weights weighted_sampling select_by specificity confidence seed split_seed "
-    "cell_size patch_size patches top_share sparsity method width"
+    "cell_size patch_size patches top_share sparsity method width hidden dropout inputs tta folds fold"
 )
 
 
@@ -98,7 +98,7 @@ def write_results(
     predictions: pd.DataFrame,
     point: stats.OperatingPoint,
     config: Mapping[str, Any],
-    preprocessing: Callable[[Path], Any],
+    preprocessing: Callable[[Path], Any] | None,
     subgroups: list[str] | None,
     located: Located | None = None,
     **details: Any,
@@ -106,12 +106,13 @@ def write_results(
     """Write the decisions, metrics and report, and print the summary. `details` join the metrics."""
     question, seed = cohort.question, config["seed"]
     cases = write_predictions(folder, predictions, question, point)
-    one_class, extra_lines = "method" in config, []
+    one_class, extra_lines = kind_of(config) == "one_class", []
     if one_class and not cases["label"].any():
         lines = ["There is no abnormal image, so there is no AUC; evaluate.yaml takes labelled ones.", point.promise]
         print(*lines, *cohort.notices, f"Scores: {folder / 'predictions.csv'}", sep="\n", flush=True)
         return
-    results = reports.evaluate(cases, point, REPORTED_SPECIFICITIES, seed, unit=question.unit)
+    specificities = config.get("reported_specificities", REPORTED_SPECIFICITIES)
+    results = reports.evaluate(cases, point, specificities, seed, unit=question.unit)
     if one_class:
         results["average_precision_of_normals"] = _average_precision_of_normals(cases, seed)
         areas = [interval(results[name], number) for name in ("average_precision", "average_precision_of_normals")]
@@ -142,7 +143,7 @@ def write_results(
         positive=str(question),
         splits=cohort.images,
         subgroups=subgroups,
-        load_image=lambda image: np.asarray(preprocessing(cohort.folder / image))[0],
+        load_image=(lambda image: np.asarray(preprocessing(cohort.folder / image))[0]) if preprocessing else None,
         detection=found.get("target", {}).get("froc"),
         overlays=overlays,
         settings={name: config[name] for name in REPORTED_SETTINGS.split() if name in config} | details,

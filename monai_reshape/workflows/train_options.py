@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 from monai_reshape.errors import InputError
+from monai_reshape.networks.averaging import TTA_CHOICES
 from monai_reshape.networks.backbone import check_backbone
 from monai_reshape.networks.global_network import CELL_SIZES
 from monai_reshape.networks.localizer import MIN_PATCH_SIZE
@@ -99,6 +100,7 @@ class TrainOptions(ClassifierOptions, IntensityOptions, LesionOptions):
     weights: str = option(text)
     frozen: bool = option(flag)
     image_size: int | list[int] = option(values.size)
+    tta: str = option(choice(*TTA_CHOICES))
     amp: bool = option(flag)
     compile: bool = option(flag)
 

@@ -9,18 +9,20 @@ import pandas as pd
 import yaml
 from monai.engines import Evaluator
 
-from monai_reshape import ranks, stats
+from monai_reshape import ranks
 from monai_reshape.data import ImageCache
+from monai_reshape.data.rows import TableRows
 from monai_reshape.errors import InputError, listing
 from monai_reshape.files import write_text
 from monai_reshape.handlers import BestEpochHandler
 from monai_reshape.handlers.resume import save_tensors
 from monai_reshape.tables import write_table
-from monai_reshape.workflows.breasts import GROUP_COLUMNS, one_row_each
+from monai_reshape.workflows.breasts import GROUP_COLUMNS
 from monai_reshape.workflows.cohort import Cohort
 from monai_reshape.workflows.config import component_key, resolved_config
 from monai_reshape.workflows.localization import MapJudge
 from monai_reshape.workflows.output_folder import OutputFolder
+from monai_reshape.workflows.rescoring import operating_point_of
 from monai_reshape.workflows.results import score_images, versions, with_scores, write_predictions, write_results
 from monai_reshape.workflows.run_folder import CONFIG, FORMAT_VERSION, IMAGES, MODEL, SPLITS, RunFolder
 from monai_reshape.workflows.train_options import FitOptions
@@ -55,7 +57,7 @@ def preprocessing_key(options: FitOptions) -> str:
     return component_key(resolved_config(asdict(options), left_in_place=MAY_CHANGE), "preprocessing")
 
 
-def begin_run(output: OutputFolder, config: dict[str, Any], cohort: Cohort, cache: ImageCache) -> None:
+def begin_run(output: OutputFolder, config: dict[str, Any], cohort: Cohort, cache: ImageCache | TableRows) -> None:
     """Claim the output folder and store what defines the run or, on resuming, check that it is the same run."""
     grouping = [*GROUP_COLUMNS * (cohort.question.unit == "breast"), *["class_index"] * bool(cohort.question.classes)]
     grouping += ["benign_label"] * bool(cohort.question.benign)
@@ -97,7 +99,7 @@ def finish_run(
     cohort: Cohort,
     best: BestEpochHandler,
     evaluator: Evaluator,
-    preprocessing: Callable[[Path], Any],
+    preprocessing: Callable[[Path], Any] | None,
     maps: MapJudge | None = None,
 ) -> None:
     """Score the held-out images with the best epoch's weights, set the threshold, and write the results."""
@@ -107,11 +109,7 @@ def finish_run(
         return
     best.network.load_state_dict(best.weights)
     predictions = with_scores(cohort.images, score_images(evaluator, cohort.question), cohort.question)
-    negatives = one_row_each(predictions, cohort.question.unit).query("label == 0 and split != 'test'")
-    calibration = negatives[negatives["split"] == "calibration"]
-    point = stats.choose_operating_point(
-        calibration["score"], calibration["patient"], negatives["score"], config["specificity"], config["confidence"]
-    )
+    point = operating_point_of(predictions, cohort.question.unit, config)
     located = maps.located() if maps else None
 
     def write() -> None:

@@ -36,6 +36,7 @@ fold: 0
 # Operating point
 specificity: 0.95
 confidence: 0.95
+tta: none  # or flip: score each image and its mirror image
 
 # Network and input
 backbone: "$'resnet50' if @dataset_dir else 'resnet18'"
@@ -71,6 +72,7 @@ imports:
   - $import operator
   - $import monai_reshape.data as data
   - $import monai_reshape.networks as networks
+  - $import monai_reshape.networks.averaging as averaging
   - $import monai_reshape.workflows as workflows
 
 # The options above, converted and checked.
@@ -270,14 +272,14 @@ validate:
 held_out:
   dataset:
     _target_: monai_reshape.data.CachedImages
-    cache: $@inputs if @options.lean and not @maps.active else @cache
+    cache: $@inputs if @options.lean and @options.tta == "none" and not @maps.active else @cache
     labels: $@cohort.labels
     selected: $@cohort.within("validation", "calibration", "test")
   evaluator:
     _target_: monai.engines.SupervisedEvaluator
     device: "@local_device"
     val_data_loader: $data.BatchLoader(@held_out#dataset, @options.batch_size)
-    network: "@network"
+    network: $averaging.with_tta(@network, @options.tta)
     inferer: "@maps"
     val_handlers: $[@maps] if @options.lean else [@maps, @moments]
     decollate: false
