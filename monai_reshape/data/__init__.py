@@ -4,6 +4,7 @@ from monai_reshape.data.batches import AugmentOnDevice, BatchLoader, CachedImage
 from monai_reshape.data.cache import ImageCache
 from monai_reshape.data.mammogram_phantoms import write_mammogram_phantoms
 from monai_reshape.data.phantoms import write_phantoms
+from monai_reshape.data.rows import TableRows, synthetic_table
 from monai_reshape.data.samplers import EpochSampler, balancing_weights
 from monai_reshape.data.splits import split_by_patient
 
@@ -15,8 +16,10 @@ __all__ = [
     "FileBatches",
     "ImageCache",
     "InputAsTarget",
+    "TableRows",
     "balancing_weights",
     "split_by_patient",
+    "synthetic_table",
     "write_mammogram_phantoms",
     "write_phantoms",
 ]

@@ -4,6 +4,7 @@ from monai_reshape.networks.activation_maps import Saliency
 from monai_reshape.networks.autoencoder import OneClassAutoencoder
 from monai_reshape.networks.classifier import RadiographClassifier
 from monai_reshape.networks.localizer import Localization, LocalizingClassifier
+from monai_reshape.networks.mlp import RowClassifier
 from monai_reshape.networks.weights import load_pretrained
 from monai_reshape.networks.wide_resnet import WideResidualNetwork
 
@@ -12,6 +13,7 @@ __all__ = [
     "LocalizingClassifier",
     "OneClassAutoencoder",
     "RadiographClassifier",
+    "RowClassifier",
     "Saliency",
     "WideResidualNetwork",
     "load_pretrained",

@@ -1,0 +1,155 @@
+"""The tabular bundle's ``evaluate.yaml`` and ``inference.yaml``. The run folder says which columns are features."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from monai.engines import Evaluator
+
+from monai_reshape.data.rows import TableRows
+from monai_reshape.data.splits import check_both_classes
+from monai_reshape.errors import InputError, listing
+from monai_reshape.reports.formatting import count
+from monai_reshape.workflows.options import option
+from monai_reshape.workflows.output_folder import OutputFolder
+from monai_reshape.workflows.results import score_images, with_scores, write_predictions, write_results
+from monai_reshape.workflows.run_folder import RunFolder
+from monai_reshape.workflows.run_options import StoredRunOptions
+from monai_reshape.workflows.tabular import KIND, RowCohort, note_too_few_negatives, read_rows
+from monai_reshape.workflows.values import flag, optional, path, several, text
+
+
+@dataclass(frozen=True)
+class RowScoringOptions(StoredRunOptions):
+    """The options of ``inference.yaml``."""
+
+    labels: list[Path] | None = option(optional(several(path, bare_commas=False)))
+    id_column: str | None = option(optional(text), for_reader=True)
+    patient_column: str | None = option(optional(text), for_reader=True)
+    where: str | None = option(optional(text), for_reader=True)
+
+    def check(self) -> None:
+        super().check()
+        if self.dataset_dir:
+            self.require(labels="the table of rows")
+
+
+@dataclass(frozen=True)
+class RowJudgingOptions(RowScoringOptions):
+    """The options of ``evaluate.yaml``."""
+
+    target: list[str] | None = option(optional(several(text, bare_commas=False)))
+    label_column: str | None = option(optional(text), for_reader=True)
+    split_column: str | None = option(optional(text), for_reader=True)
+    uncertain: str | None = option(optional(text), for_reader=True)
+    empty: str | None = option(optional(text), for_reader=True)
+    subgroups: list[str] | None = option(optional(several(text)), for_reader=True)
+    other_patients: bool = option(flag)
+    lean: bool = option(flag)
+
+
+def tabular_run(options: RowScoringOptions) -> RunFolder:
+    """Return the run folder, if it is this bundle's."""
+    assert options.run_dir
+    run = RunFolder(options.run_dir, options.trust_run)
+    run.require(KIND)
+    return run
+
+
+def rows_to_judge(options: RowJudgingOptions, run: RunFolder) -> RowCohort:
+    """Return the run's own held-out rows or, given a table, those of its rows that did not shape the run."""
+    own = run.config["labels"] and [Path(file) for file in run.config["labels"]]
+    reader: dict[str, Any] = options.for_reader()
+    if not options.labels:
+        if given := [name for name in (*reader, "target") if getattr(options, name) and name != "subgroups"]:
+            raise InputError(f"--{given[0]} needs the table; give --labels")
+        if gone := [file for file in own or () if not file.exists()]:
+            raise InputError(f"the run's table is no longer at {gone[0]}; say where it is with --labels")
+    if options.labels in (None, own):  # read it as training did
+        reader = {name: value or run.config[name] for name, value in reader.items()}
+    question = replace(run.question, target=options.target or run.question.target)
+    cohort = read_rows(options.labels or own, question, reader | {"features": run.config["columns"]})
+    if options.labels:
+        _leave_out_seen(cohort, run, options.other_patients)
+    else:
+        _restore_split(cohort, run)
+    check_both_classes(cohort.images, ("test",))
+    specificities = [*run.config["reported_specificities"], run.config["specificity"]]
+    note_too_few_negatives(cohort, specificities, run.config["confidence"])
+    return cohort
+
+
+def _restore_split(cohort: RowCohort, run: RunFolder) -> None:
+    held_out = run.images().query("split != 'train'").set_index("image")
+    found = cohort.images.assign(fingerprint=cohort.rows.fingerprints).set_index("image")
+    compared = ["label", "fingerprint"]
+    if changed := held_out.index[(found[compared].reindex(held_out.index) != held_out[compared]).any(axis=1)].tolist():
+        raise InputError(
+            f"the run's table has changed since training, in {listing(changed)}; to judge it anew, give --labels"
+        )
+    ids = cohort.images["image"]
+    cohort.images = cohort.images.assign(patient=ids.map(held_out["patient"]), split=ids.map(held_out["split"]))
+    cohort.notices = list(run.config["notices"])
+    _keep(cohort, ids.isin(held_out.index))
+
+
+def _leave_out_seen(cohort: RowCohort, run: RunFolder, other_patients: bool) -> None:
+    if "split" in cohort.images and cohort.within("test").any() and not cohort.within("test").all():
+        _keep(cohort, cohort.images["split"] == "test")
+        cohort.note(f"The table has its own split, so its {len(cohort.images):,} test rows are evaluated.")
+    images, used = cohort.images, run.images().query("split != 'test'")
+    fingerprints = pd.Series(cohort.rows.fingerprints)
+    seen = fingerprints.isin(used["fingerprint"])
+    if run.config["repeats_are_chance"]:  # equal numbers then need the same id to be the same case
+        seen = (images["image"] + fingerprints).isin(used["image"] + used["fingerprint"])
+    by_patient = cohort.named_patients and run.config["named_patients"] and not other_patients
+    if by_patient:
+        seen |= images["patient"].isin(used["patient"])
+    seen = images["patient"].isin(images.loc[seen, "patient"])
+    mend = " If only their patient ids coincide, as between hospitals, add --other_patients." * by_patient
+    if seen.all():
+        raise InputError(f"All of these rows were used to train the run or to set its threshold.{mend}")
+    if seen.any():
+        cohort.note(f"Left out, as they served training or the threshold: {count(int(seen.sum()), 'row')}.{mend}")
+    images["split"] = "test"
+    _keep(cohort, ~seen)
+
+
+def _keep(cohort: RowCohort, kept: pd.Series) -> None:
+    cohort.images = cohort.images[kept].reset_index(drop=True)
+    cohort.rows = TableRows(cohort.rows.values[kept.to_numpy()])
+
+
+def judge_rows(
+    options: RowJudgingOptions, run: RunFolder, output: OutputFolder, cohort: RowCohort, evaluator: Evaluator
+) -> None:
+    """Score the rows, and write their predictions and, unless ``--lean``, the metrics and report."""
+    point, question = run.operating_point, cohort.question
+    output.claim()
+    rows = with_scores(cohort.images, score_images(evaluator, question), question)
+    if options.lean:
+        output.finish(lambda: write_predictions(output.path, rows, question, point))
+    else:
+        output.finish(lambda: write_results(output.path, cohort, rows, point, run.config, None, options.subgroups))
+
+
+def rows_to_score(options: RowScoringOptions, run: RunFolder) -> RowCohort:
+    """Return the rows of a table that needs no labels. Its columns are matched by name."""
+    options.require(labels="the table of rows to score")
+    reader = options.for_reader() | {"features": run.config["columns"]}
+    return read_rows(options.labels, replace(run.question, target=[]), reader)
+
+
+def score_rows(run: RunFolder, output: OutputFolder, cohort: RowCohort, evaluator: Evaluator) -> None:
+    """Write ``predictions.csv``, in the order of the table."""
+    point, question = run.operating_point, run.question
+    output.claim()
+    rows = with_scores(cohort.images, score_images(evaluator, question), question)
+
+    def write() -> None:
+        called = write_predictions(output.path, rows, question, point)["decision"].sum()
+        summary = f"{called:,} of {len(rows):,} rows are positive ({question})."
+        print(summary, point.promise, f"Scores: {output.path / 'predictions.csv'}", sep="\n", flush=True)
+
+    output.finish(write)
