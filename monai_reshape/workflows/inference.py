@@ -21,12 +21,12 @@ from monai_reshape.workflows.options import BreastColumns
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.results import score_images, with_scores, write_predictions
 from monai_reshape.workflows.run_folder import RunFolder
-from monai_reshape.workflows.run_options import ScoringOptions
+from monai_reshape.workflows.run_options import FolderOptions
 from monai_reshape.workflows.scorer import Scorer
 from monai_reshape.workflows.unusual import UnusualMarks
 
 
-def images_to_score(options: ScoringOptions) -> pd.DataFrame:
+def images_to_score(options: FolderOptions) -> pd.DataFrame:
     """Return the images that ``--labels`` names or else every file, since radiographs often have no extension."""
     assert options.dataset_dir
     if options.labels:
@@ -60,7 +60,7 @@ class FirstRunMarks(UnusualMarks):
 
 
 def score_folder(
-    options: ScoringOptions,
+    options: FolderOptions,
     run: RunFolder,
     output: OutputFolder,
     images: pd.DataFrame,

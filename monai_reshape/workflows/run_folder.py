@@ -59,14 +59,7 @@ class RunFolder:
     @cached_property
     def config(self) -> dict[str, Any]:
         """The resolved config."""
-        config = self._parse(CONFIG, yaml.safe_load)
-        version = config.get("format_version") if isinstance(config, dict) else None
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{self.path / CONFIG} has format_version {version!r}, and this release reads {FORMAT_VERSION}; "
-                "use the release of monai_reshape that wrote it"
-            )
-        return config
+        return check_version(self._parse(CONFIG, yaml.safe_load), self.path / CONFIG)
 
     @cached_property
     def operating_point(self) -> OperatingPoint:
@@ -146,6 +139,17 @@ class RunFolder:
         if not self.trust and (code := next(_foreign_code(config), None)):
             raise InputError(f"{self.path / CONFIG} would run {code!r}; if you trust its author, add --trust_run")
         return ConfigParser(config).get_parsed_content(name)
+
+
+def check_version(config: Any, path: Path) -> dict[str, Any]:
+    """Return `config` if this release can read it."""
+    version = config.get("format_version") if isinstance(config, dict) else None
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format_version {version!r}, and this release reads {FORMAT_VERSION}; "
+            "use the release of monai_reshape that wrote it"
+        )
+    return config
 
 
 def parse_file(path: Path, parse: Callable[[bytes], Any]) -> Any:

@@ -72,24 +72,29 @@ class EvaluateOptions(AdaptationOptions, JudgingOptions, LesionOptions, BreastCo
 
 
 @dataclass(frozen=True)
-class ScoringOptions(StoredRunOptions, Options):
-    """What every ``inference.yaml`` takes."""
+class FolderOptions(Options):
+    """What configs that score a folder of images take."""
 
     def check(self) -> None:
         super().check()
-        self.require(dataset_dir="the folder of images to score")
+        self.require(dataset_dir="the folder of images to score", output_dir="a new folder for the results")
         if any(self.for_reader().values()):
             self.require(labels="the table that the column and row options apply to")
 
 
 @dataclass(frozen=True)
-class MarkingOptions(ScoringOptions, BreastColumns):
-    """What configs that score with an image classifier, and so can map and mark images, take."""
+class ScoringOptions(FolderOptions, StoredRunOptions):
+    """What every ``inference.yaml`` that reads images and a run folder takes."""
+
+
+@dataclass(frozen=True)
+class MarkingOptions(FolderOptions, BreastColumns):
+    """What configs that score with an image classifier take; an exported bundle's takes no more."""
 
     saliency: bool | None = option(optional(flag))
     false_alarm_rate: float = option(values.rate)
 
 
 @dataclass(frozen=True)
-class InferenceOptions(AdaptationOptions, MarkingOptions):
+class InferenceOptions(MarkingOptions, AdaptationOptions):
     """The options of a classifier's ``inference.yaml``."""

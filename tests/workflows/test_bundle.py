@@ -32,7 +32,7 @@ def test_the_network_fits_the_metadata(configs, config):
     verify_net_in_out("network_def", str(configs / "metadata.json"), str(configs / f"{config}.yaml"), device="cpu")
 
 
-@pytest.mark.parametrize("config", ["evaluate.yaml", "inference.yaml", "audit.yaml"])
+@pytest.mark.parametrize("config", ["evaluate.yaml", "inference.yaml", "audit.yaml", "export.yaml"])
 def test_what_the_run_folder_drives_is_the_same_for_chests_and_breasts(config):
     assert (BUNDLES / "mammo/configs" / config).read_text() == (CONFIGS / config).read_text()
     larger = (CONFIGS / config).read_text().replace("batch_size: 32", "batch_size: 4")
