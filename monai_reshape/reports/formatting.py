@@ -9,14 +9,16 @@ import numpy as np
 
 UNDEFINED = "n/a"
 
+Cell = str | tuple[str, str]  # a page sets the second part, such as an interval, under the first
+
 
 class Table(NamedTuple):
-    """A titled table of text, with the sentence that goes before it. A cell can be a figure and its interval."""
+    """A titled table of text, with the sentence that goes before it."""
 
     title: str
     remark: str
     header: Sequence[str]
-    rows: Sequence[Sequence[str | tuple[str, str]]]
+    rows: Sequence[Sequence[Cell]]
 
 
 def plain(value: Any) -> Any:
@@ -110,7 +112,7 @@ def interval(estimate: Mapping[str, Any] | None, write: Callable[[Any], str] = p
     return f"{write(estimate['value'])} ({bounds(estimate, write)})"
 
 
-def stacked(estimate: Mapping[str, Any], write: Callable[[Any], str] = percent) -> str | tuple[str, str]:
+def stacked(estimate: Mapping[str, Any], write: Callable[[Any], str] = percent) -> Cell:
     """Return `interval` as a cell of a `Table`, which a page sets on two lines."""
     return UNDEFINED if estimate["value"] is None else (write(estimate["value"]), bounds(estimate, write))
 

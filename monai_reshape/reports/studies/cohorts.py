@@ -8,7 +8,15 @@ import numpy as np
 
 from monai_reshape.reports.studies.runs import Run, Runs, by_variant
 from monai_reshape.stats import Effect
-from monai_reshape.stats.studies import RunFigures, figure_names, holm, resample_runs, runs_needed, spread
+from monai_reshape.stats.studies import (
+    RunFigures,
+    at_equal_negatives,
+    figure_names,
+    holm,
+    resample_runs,
+    runs_needed,
+    spread,
+)
 
 ALPHA = 0.05
 REPLICATES = 1000
@@ -24,6 +32,7 @@ class Cohort:
 
     def __init__(self, runs: Runs, name: str, specificities: Sequence[float], rng: np.random.Generator) -> None:
         self.runs, self.name, self.names = runs, name, figure_names(specificities)
+        self.targets = dict(zip(self.names[1:], specificities, strict=False))
         self.variants = by_variant(runs.tested(name))
         self.sizes = {variant: self._census(group) for variant, group in self.variants.items()}
         cases = [runs.test_cases(run, name) for group in self.variants.values() for run in group]
@@ -79,18 +88,28 @@ class Cohort:
         comparisons = {rival: {name: found[rival] for name, found in by_figure.items()} for rival in rivals}
         return {"variants": variants, "comparisons": comparisons}
 
+    def _facing(self, variant: str, other: str, figure: str) -> RunFigures:
+        """A variant's figure, in the form that is fair to set against another's."""
+        if figure not in self.targets:
+            return self.figures[variant][figure]
+        own, rivals = (
+            {run.key: self.runs.test_cases(run, self.name) for run in self.variants[name]} for name in (variant, other)
+        )
+        return at_equal_negatives(self.figures[variant][figure], own, rivals, self.targets[figure])
+
     def _compare(
         self, rivals: Sequence[str], baseline: str, figure: str, power: float, effect: float | None
     ) -> dict[str, dict[str, Any]]:
         """Set each rival against the baseline on one figure. The rivals are one family of tests."""
         found: dict[str, dict[str, Any]] = {}
         for rival in rivals:
-            own, base = self.figures[rival][figure], self.figures[baseline][figure]
+            own, base = self._facing(rival, baseline, figure), self._facing(baseline, rival, figure)
             gaps = own.minus(base)
             test = gaps.test()
             disjoint = self.sizes[rival]["design"] == "folds"
             found[rival] = {
                 "pairs": len(gaps.keys),
+                "equalised": own is not self.figures[rival][figure] or base is not self.figures[baseline][figure],
                 "difference": estimate(test),
                 "change": estimate(own.change_from(base)),
                 # One pair of models can differ by the luck of their seeds, which no test of their scores can see.

@@ -18,7 +18,7 @@ GOLDEN = 0.618  # its multiples scatter dots evenly, and the same way each time
 
 def _name_rows(axes: Axes, names: Sequence[str]) -> None:
     short = [name if len(name) <= LONGEST_NAME else f"{name[:14]}…{name[-17:]}" for name in names]
-    axes.set_yticks(range(len(names)), [" ".join(name.split()) for name in short])
+    axes.set_yticks(range(len(names)), ["".join(c if c.isprintable() else " " for c in name) for name in short])
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.grid(axis="y", visible=False)
 

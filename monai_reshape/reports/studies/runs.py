@@ -113,6 +113,14 @@ class Runs:
     def has_both_classes(self, rows: np.ndarray) -> bool:
         return 0 < np.count_nonzero(self.labels[rows]) < len(rows)
 
+    def shares_test_patients(self, run: Run) -> bool:
+        """Say whether another of a run's splits holds one of its test patients."""
+        return any(
+            np.isin(self.patients[rows], self.patients[run.rows[cohort, "test"]]).any()
+            for (cohort, split), rows in run.rows.items()
+            if split != "test" and (cohort, "test") in run.rows
+        )
+
     def test_cases(self, run: Run, cohort: str) -> ScoredCases:
         rows = run.rows[cohort, "test"]
         return ScoredCases(self.scores[rows], self.labels[rows], self.decisions[rows], self.patients[rows])

@@ -5,6 +5,7 @@ from typing import Any
 
 from monai_reshape.reports.formatting import (
     UNDEFINED,
+    Cell,
     Table,
     count,
     number,
@@ -41,7 +42,7 @@ def figure_table(results: Mapping[str, Any], cohort: str, figure: str) -> Table:
     rows = []
     for name, variant in summary["variants"].items():
         own = variant["figures"][figure]
-        row = [name, count(variant["runs"]), stacked(own, write), write(own["sd"])]
+        row: list[Cell] = [name, count(variant["runs"]), stacked(own, write), write(own["sd"])]
         row += [_moment(own["skewness"]), _moment(own["kurtosis"])]
         if found := summary["comparisons"].get(name, {}).get(figure):
             row += [stacked(found["difference"], write_gap), stacked(found["change"], _change)]
@@ -52,20 +53,25 @@ def figure_table(results: Mapping[str, Any], cohort: str, figure: str) -> Table:
     gap = "Difference" if figure == "auc" else "Difference, points"
     header = ["Variant", "Runs", "Mean", "SD", "Skewness", "Kurtosis", gap, "Change", "p (Holm)"]
     at_targets = dict(zip(results["figures"][1:], results["specificities"], strict=False))
-    remark = "The test negatives are too few to resolve this specificity." * (
-        at_targets.get(figure) in summary["unresolved"]
-    )
-    return Table(figure_labels(results)[figure] + in_cohort(results, cohort), remark, header, rows)
+    remarks = []
+    if at_targets.get(figure) in summary["unresolved"]:
+        remarks.append("The test negatives are too few to resolve this specificity.")
+    if any(own[figure]["equalised"] for own in summary["comparisons"].values()):
+        remarks.append(
+            "Where two test sets differ in size, the difference is taken at the smaller number of negatives."
+        )
+    return Table(figure_labels(results)[figure] + in_cohort(results, cohort), " ".join(remarks), header, rows)
 
 
-def _runs_needed(plan: Mapping[str, Any], power: float) -> str:
+def _runs_needed(plan: Mapping[str, Any], power: float) -> Cell:
     if not plan["effect"]:
         return "no difference to show"
     if plan["runs"] is None:
-        return "none suffice: too few test patients"
+        return "none suffice", "too few test patients"
     if not plan["bounds_only"]:
         return count(plan["runs"])
-    return f"at least {plan['runs']:,}" + "; perhaps none suffice" * (plan["power_limit"] < power)
+    least = f"at least {plan['runs']:,}"
+    return (least, "perhaps none suffice") if plan["power_limit"] < power else least
 
 
 def power_table(results: Mapping[str, Any]) -> Table:
@@ -109,17 +115,17 @@ def search_table(results: Mapping[str, Any]) -> Table:
 
 def cohort_table(results: Mapping[str, Any]) -> Table:
     """Return the AUC on the second cohort against that on the first."""
-    rows = []
+    rows: list[list[Cell]] = []
     for gap in results["generalisation"]["cohort_gaps"]:
         tests = [test["p_value"] for test in gap["delong"]]
-        delong = f"p < {ALPHA} in {sum(p < ALPHA for p in tests)} of {len(tests)}"
+        delong = (f"{sum(p < ALPHA for p in tests)} of {len(tests)}", f"with p < {ALPHA}")
         rows.append(
             [
                 gap["variant"] + " (trained on the second)" * (gap["variant"] != gap["reference"]),
                 *(stacked(gap[cohort], number) for cohort in ("first", "second")),
                 stacked(gap["difference"], signed),
                 p_value(gap["p_holm"]),
-                f"p {p_value(tests[0])}" if len(tests) == 1 else delong,
+                (p_value(tests[0]), "p, one run") if len(tests) == 1 else delong,
             ]
         )
     remark = (

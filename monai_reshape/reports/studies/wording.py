@@ -42,10 +42,11 @@ def describe_study(results: Mapping[str, Any]) -> str:
     own = results["cohorts"][cohort]["variants"][results["baseline"]]
     runs = [run for run in results["runs"] if not run["fault"]]
     design = f"{own['partitions']} partitions {DESIGNS[own['design']]}" if own["partitions"] > 1 else "one partition"
+    patients = f" of {count(own['patients'], 'patient')}" * (own["patients"] < own["cases"])
     return (
         f"{count(len(runs), 'run')} of {count(len({run['variant'] for run in runs}), 'variant')}. The baseline, "
         f"{results['baseline']!r}, has {count(own['runs'], 'run')} on {design}: "
-        f"{count(own['cases'], 'test ' + results['unit'])} of {count(own['patients'], 'patient')}"
+        f"{count(own['cases'], 'test ' + results['unit'])}{patients}"
         f"{in_cohort(results, cohort)}, {own['positive_patients']:,} of them positive."
     )
 
@@ -101,6 +102,11 @@ def study_warnings(results: Mapping[str, Any], runs: Runs) -> list[str]:
             f"Missing or left out, {count(len(lost), 'run')}: {listing(lost, '; ')}. Comparisons use the runs that "
             "both sides have, which flatters a variant whose bad runs failed."
         )
+    if leaky := [run.name for run in runs.all if runs.shares_test_patients(run)]:
+        warnings.append(
+            "Test patients are also in the validation or calibration split, so results may be too good, in "
+            f"{count(len(leaky), 'run')}: {listing(leaky, '; ')}."
+        )
     if absent := sorted(set(results["reshaping"]) - {run.variant for run in runs.all}):
         warnings.append(f"These variants with reshaping have no run at all: {listing(list(map(repr, absent)))}.")
     for name, cohort in results["cohorts"].items():
@@ -130,7 +136,7 @@ def _cohort_warnings(results: Mapping[str, Any], cohort: Mapping[str, Any], wher
     warnings += [
         f"The smallest test set{where} has {count(fewest, 'negative patient')}, too few to resolve {target(value)} "
         f"specificity, which needs {stats.negatives_needed(value):,}. Sensitivity there rests on the few highest "
-        "negative scores, and tends to be too high."
+        "negative scores, and can be biased."
         for value in cohort["unresolved"]
     ]
     if (positives := min(own["positive_patients"] for own in variants.values())) < FEW_PATIENTS:

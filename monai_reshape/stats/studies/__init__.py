@@ -4,6 +4,7 @@ from monai_reshape.stats.studies.distributions import DistributionTest, Spread, 
 from monai_reshape.stats.studies.inference import RunFigures, holm, pool_effects
 from monai_reshape.stats.studies.power import RunsNeeded, runs_needed
 from monai_reshape.stats.studies.resampling import ScoredCases, figure_names, resample_runs
+from monai_reshape.stats.studies.sizes import at_equal_negatives
 
 __all__ = [
     "DistributionTest",
@@ -11,6 +12,7 @@ __all__ = [
     "RunsNeeded",
     "ScoredCases",
     "Spread",
+    "at_equal_negatives",
     "compare_distributions",
     "figure_names",
     "holm",

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import stats
 from scipy.special import ndtr, ndtri
 
-from monai_reshape.stats.studies import RunFigures, ScoredCases, resample_runs
+from monai_reshape.stats.studies import RunFigures, ScoredCases, at_equal_negatives, resample_runs
 
 SPECIFICITY = 0.95
 FIGURES = ("AUC", "Sensitivity")
@@ -74,6 +74,15 @@ def run_figures(variants, rng, replicates=200):
     ]
 
 
+def facing(index, own, other, own_cases, other_cases):
+    """Two variants' figures as a study sets them against each other."""
+    if FIGURES[index] == "AUC":
+        return own, other
+    return at_equal_negatives(own, own_cases, other_cases, SPECIFICITY), at_equal_negatives(
+        other, other_cases, own_cases, SPECIFICITY
+    )
+
+
 def error_rates(world, design, partitions, seeds, studies, test_shares=None, replicates=200):
     """How often each 95% interval misses, and each test at 5% finds a difference between equal variants."""
     rng, skills, rows = np.random.default_rng(0), (1.4, 1.4, 1.7), []
@@ -82,13 +91,14 @@ def error_rates(world, design, partitions, seeds, studies, test_shares=None, rep
         variants = world.draw(rng, design, partitions, seeds, skills, test_shares)
         row = {}
         for index, (base, equal, better) in enumerate(run_figures(variants, rng, replicates)):
+            gaps = RunFigures.minus(*facing(index, equal, base, variants[1], variants[0]))
+            gain = facing(index, better, base, variants[2], variants[0])
             intervals = {
                 "mean": (base.share(), base_truth[index]),
-                "difference": (better.minus(base).test(), better_truth[index] - base_truth[index]),
-                "change": (better.change_from(base), better_truth[index] / base_truth[index] - 1),
+                "difference": (RunFigures.minus(*gain).test(), better_truth[index] - base_truth[index]),
+                "change": (RunFigures.change_from(*gain), better_truth[index] / base_truth[index] - 1),
             }
             found = {name: true < got.low or true > got.high for name, (got, true) in intervals.items()}
-            gaps = equal.minus(base)
             found["false finding"] = gaps.test().p_value < 0.05
             values = gaps.samples[:, 0]
             found["t-test"] = abs(values.mean()) > stats.t.isf(0.025, len(values) - 1) * stats.sem(values)
@@ -96,6 +106,28 @@ def error_rates(world, design, partitions, seeds, studies, test_shares=None, rep
             row |= {(FIGURES[index], name): value for name, value in found.items()}
         rows.append(row)
     return pd.DataFrame(rows).mean()
+
+
+def false_findings_with_training(design, partitions, studies, features=300, patients=1000):
+    """How often two equally good kinds of features are found to differ, when each study draws new training data too.
+
+    The classifier is the difference of the class means, on so many weak features that it overfits heavily.
+    """
+    rng, labels, found = np.random.default_rng(0), np.arange(patients) < patients / 5, []
+    for _ in range(studies):
+        places = rng.permutation(patients) % partitions
+        tests = [
+            places == n if design == "folds" else rng.permutation(patients) < patients / 5 for n in range(partitions)
+        ]
+        variants = [{}, {}]
+        for runs in variants:
+            table = rng.normal(size=(patients, features)) + labels[:, None] * 1.6 / np.sqrt(features)
+            for partition, test in enumerate(tests):
+                positive, negative = ~test & labels, ~test & ~labels
+                scores = table[test] @ ((positive / positive.sum() - negative / negative.sum()) @ table)
+                runs[partition, 0] = ScoredCases(scores, labels[test], scores > 0, np.flatnonzero(test))
+        found.append([a.minus(b).test().p_value < 0.05 for a, b in run_figures(variants, rng)])
+    return dict(zip(FIGURES, np.mean(found, axis=0).tolist(), strict=True))
 
 
 DESIGNS = {
@@ -110,9 +142,11 @@ DESIGNS = {
 }
 
 if __name__ == "__main__":
-    studies = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+    studies = int(sys.argv[1]) if len(sys.argv) > 1 else 400
     rates = {name: error_rates(*design, studies) for name, design in DESIGNS.items()}
     rates["10 repartitions, 20% against 50% tested"] = error_rates(
         World(), "overlapping", 10, 1, studies, (0.2, 0.5, 0.5)
     )
     print(pd.DataFrame(rates).T.to_string(float_format="{:.1%}".format))
+    for design in (("folds", 5), ("overlapping", 30)):
+        print("With new training data:", *design, false_findings_with_training(*design, studies))
