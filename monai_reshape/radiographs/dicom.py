@@ -49,7 +49,7 @@ def read_dicom(path: Path, options: ReadOptions) -> StoredImage:
     if layout.photometric not in GREY:  # rescale, windows and padding are defined for grey images alone
         return image
     values = greyscale.modality_values(header, stored, use_table=file.sop_class not in ANGIOGRAPHY)
-    views = greyscale.views(header, values) if isinstance(options.window, int) else []
+    views = greyscale.views(header) if isinstance(options.window, int) else []
     return replace(image, values=values, views=views, padding=greyscale.padding_mask(header, stored))
 
 

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from monai_reshape.errors import InputError
 from monai_reshape.radiographs.elements import Elements
-from monai_reshape.radiographs.stored import damaged, to_grey
+from monai_reshape.radiographs.stored import View, damaged, to_grey
 
 
 @dataclass(frozen=True)
@@ -46,29 +47,33 @@ def _as_signed(word: int) -> int:
     return word - 0x10000 if word >= 0x8000 else word
 
 
-def _tables(header: Elements, keyword: str, values: np.ndarray) -> list[LookUpTable]:
-    items = [item for item in header.items(keyword) if item.raw("LUTDescriptor") or item.raw("LUTData")]
-    return [LookUpTable.of(item, signed_input=values.min() < 0) for item in items]
+def _table_items(header: Elements, keyword: str) -> list[Elements]:
+    return [item for item in header.items(keyword) if item.raw("LUTDescriptor") or item.raw("LUTData")]
 
 
 def modality_values(header: Elements, stored: np.ndarray, use_table: bool = True) -> np.ndarray:
     """Apply the Modality LUT, or else slope and intercept (C.11.1)."""
-    if use_table and (tables := _tables(header, "ModalityLUTSequence", stored)):
-        return tables[0](stored).astype(np.float64)
+    if use_table and (items := _table_items(header, "ModalityLUTSequence")):
+        return LookUpTable.of(items[0], signed_input=stored.min() < 0)(stored).astype(np.float64)
     slope, intercept = (header.numbers("RescaleSlope") or [1.0])[0], (header.numbers("RescaleIntercept") or [0.0])[0]
-    if not math.isfinite(abs(slope) * 0x20000 + intercept):
+    if not math.isfinite(abs(slope) * 0x20000 + abs(intercept)):
         raise damaged("RescaleSlope or RescaleIntercept")
     return stored * slope + intercept if slope else stored  # a slope of 0 stands for "not set"
 
 
-def views(header: Elements, values: np.ndarray) -> list[np.ndarray]:
-    """The levels in [0, 1] that each VOI LUT, then each usable window, gives to modality values (C.11.2)."""
-    found = [table(values) / table.white for table in _tables(header, "VOILUTSequence", values)]
+def views(header: Elements) -> list[View]:
+    """Each VOI LUT, then each usable window (C.11.2). A file may hold thousands, so none is applied yet."""
+    found: list[View] = [partial(_apply_table, item) for item in _table_items(header, "VOILUTSequence")]
     function = header.code("VOILUTFunction") or "LINEAR"
     for center, width in zip(header.numbers("WindowCenter"), header.numbers("WindowWidth"), strict=False):
         if not math.isnan(center) and (width >= 1 if function == "LINEAR" else width > 0):
-            found.append(apply_window(values, center, width, function))
+            found.append(partial(apply_window, center=center, width=width, function=function))
     return found
+
+
+def _apply_table(item: Elements, values: np.ndarray) -> np.ndarray:
+    table = LookUpTable.of(item, signed_input=values.min() < 0)
+    return table(values) / table.white
 
 
 def apply_window(values: np.ndarray, center: float, width: float, function: str = "LINEAR") -> np.ndarray:

@@ -133,7 +133,7 @@ def _chosen_view(image: StoredImage, options: ReadOptions) -> np.ndarray | None:
         return None
     if options.window >= len(image.views):
         raise InputError(f"window {options.window} was asked for, but it has only {len(image.views)}, counted from 0")
-    return image.views[options.window]
+    return image.views[options.window](image.values)
 
 
 def _display_levels(image: StoredImage, options: ReadOptions) -> np.ndarray:

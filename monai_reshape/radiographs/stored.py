@@ -1,7 +1,7 @@
 """What every file format is first turned into: an integer code for each pixel, and the meaning of each code."""
 
 import mmap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,8 @@ import numpy as np
 from monai_reshape.errors import InputError
 
 COPY_AGAIN = "copy or export it again"
+
+View = Callable[[np.ndarray], np.ndarray]
 
 
 class NotAnImageError(InputError):
@@ -63,7 +65,7 @@ class StoredImage:
         samples: The pixels.
         shape: Rows and columns of the original.
         values: For each pattern of the samples, the value that a window applies to.
-        views: For each of the file's VOI LUTs and windows, the level in [0, 1] of each pattern.
+        views: For each of the file's VOI LUTs and windows, the function from `values` to levels in [0, 1].
         padding: For each pattern, whether it marks pixels outside the image.
         inverted: Whether low values are shown bright.
         spacing: Millimetres between rows and between columns.
@@ -73,7 +75,7 @@ class StoredImage:
     samples: Samples
     shape: tuple[int, int]
     values: np.ndarray
-    views: list[np.ndarray] = field(default_factory=list)
+    views: list[View] = field(default_factory=list)
     padding: np.ndarray | None = None
     inverted: bool = False
     spacing: tuple[float, float] | None = None

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
+NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "\\n", "-", "\u2013", "\u2014", "."})
 YES = frozenset({"yes", "y", "true", "t", "positive", "pos", "present", "wahr", "vrai", "verdadero", "ja", "oui"})
 NO = frozenset({"no", "n", "false", "f", "negative", "neg", "absent", "falsch", "faux", "falso", "nein", "non"})

@@ -8,7 +8,7 @@ import pandas as pd
 
 from monai_reshape.errors import InputError
 from monai_reshape.tables.cells import clean_cell, fold
-from monai_reshape.tables.reading import read_text
+from monai_reshape.tables.reading import is_mostly_padding, read_text
 from monai_reshape.tables.split_names import split_named
 
 
@@ -18,9 +18,11 @@ def read_datalist(path: Path, notes: list[str]) -> pd.DataFrame:
     A top-level "labels" names the classes: of a number in the added column ``class``, and of a label vector as one
     0/1 column each. Without it a vector's columns are ``label_0``, ``label_1`` and so on.
     """
+    text = read_text(path)
     try:
-        content = json.loads(read_text(path))
-    except (json.JSONDecodeError, RecursionError) as error:
+        content = json.loads(text)
+        json.dumps(content, ensure_ascii=False).encode(errors="surrogateescape")  # half a character, such as \ud800
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}") from None
     if isinstance(content, dict):
         sections = {name: items for name, items in content.items() if split_named(name) and isinstance(items, list)}
@@ -41,6 +43,8 @@ def read_datalist(path: Path, notes: list[str]) -> pd.DataFrame:
     if not rows:
         example = '{"training": [{"image": "a.dcm", "label": 1}]}'
         raise InputError(f"{path} lists no labelled images; a datalist looks like {example}")
+    if is_mostly_padding(list(map(len, rows.values())), keys := len(set().union(*rows.values()))):
+        raise InputError(f"{path} has {keys:,} different keys, and its items few of them; give all items the same keys")
     frame = pd.DataFrame(list(rows.values()), index=list(rows), dtype=object).fillna("")
     frame.attrs.update(source=str(path), unit="item")
     return frame

@@ -4,6 +4,7 @@ import csv
 import gzip
 import re
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby, islice, zip_longest
 from pathlib import Path
@@ -20,6 +21,10 @@ from monai_reshape.tables.workbooks import WORKBOOK_SUFFIXES, read_sheet
 SEPARATORS = "\t;|,"  # a tie goes to the earlier one: commas also turn up inside cells
 SAMPLE_ROWS = 200
 MAX_CHARACTERS = 2**30
+PIECE = 2**20
+MAX_LINES = 20_000_000
+MAX_SAME_NAME = 1000
+MAX_PADDING = 20_000_000  # empty cells that are added to short rows, beyond 100 for each cell that is there
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
@@ -60,13 +65,17 @@ def read_text(path: Path) -> str:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-            text = file.read(MAX_CHARACTERS + 1)
+            # In pieces: one read would reserve the whole limit, which a cluster's cap on address space refuses.
+            pieces = iter(lambda: file.read(PIECE), "")
+            text = "".join(islice(pieces, MAX_CHARACTERS // PIECE + 1))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel: 'CSV UTF-8' or xlsx)") from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{path} holds more than {MAX_CHARACTERS:,} characters; keep only the columns you need")
+    if len(text) > MAX_LINES and max(text.count("\n"), text.count("\r")) > MAX_LINES:
+        raise InputError(f"{path} has more than {MAX_LINES:,} lines; keep only the rows you need")
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel: 'CSV UTF-8' or xlsx)")
     return text
@@ -143,13 +152,22 @@ def _find_header(rows: Sequence[Sequence[str]]) -> int:
     return next(filter(is_names, (past_remarks, spanning[0])), next(iter(reaches)))
 
 
+def is_mostly_padding(lengths: Sequence[int], width: int) -> bool:
+    """Say whether rows of these lengths, filled up to `width`, would take memory out of all proportion to the file."""
+    return len(lengths) * width > MAX_PADDING + 100 * sum(lengths)
+
+
 def _frame(rows: list[list[str]], source: str, separator: str) -> pd.DataFrame:
     at = _find_header(rows)
     if at < 0:
         raise InputError(f"{source} is empty")
     header = [" ".join(clean_cell(name).split()) for name in rows[at]]
-    body = rows[at + 1 :]
-    numbers = np.arange(len(body)) + at + 2
+    numbers = np.flatnonzero(list(map(any, rows[at + 1 :]))) + at + 2
+    body = [rows[number - 1] for number in numbers.tolist()]
+    lengths = [len(header), *map(len, body)]
+    if is_mostly_padding(lengths, max(lengths)):
+        longest = [at + 1, *numbers][np.argmax(lengths)]
+        raise InputError(f"{source}, row {longest}: {max(lengths):,} cells, far more than most rows; delete stray ones")
     columns = [_cleaned(cells) for cells in zip_longest(*body, fillvalue="")]
     columns += [np.full(len(body), "", dtype=object)] * (len(header) - len(columns))
 
@@ -160,12 +178,17 @@ def _frame(rows: list[list[str]], source: str, separator: str) -> pd.DataFrame:
             f"put quotes around a value that holds {separator!r}, or give every column a name"
         )
     named: dict[str, np.ndarray] = {}
+    repeats: Counter[str] = Counter()
     is_empty, is_header = np.ones(len(body), dtype=bool), np.ones(len(body), dtype=bool)
     for position, (name, cells) in enumerate(zip_longest(header, columns, fillvalue=""), start=1):
         is_empty &= cells == ""
         is_header &= cells == name
         if name or np.any(cells != ""):
             name = name or f"column {position}"
+            repeats[name] += 1
+            if repeats[name] > MAX_SAME_NAME:
+                raise InputError(f"{source} has over {MAX_SAME_NAME:,} columns called {name!r}; give each its own name")
+            name += "_" * (repeats[name] - 1)
             while name in named:
                 name += "_"  # folds to the same name, so `find_column` reports the clash if the column is needed
             named[name] = np.asarray(cells)

@@ -4,7 +4,6 @@ import datetime
 import re
 import warnings
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
@@ -16,6 +15,7 @@ from monai_reshape.tables.cells import fold
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 MAX_UNPACKED_BYTES = 2**31
+MAX_ROWS = 2**20  # of the format
 
 
 def sheet_names(path: str | Path) -> list[str]:
@@ -58,9 +58,9 @@ def _opened(path: Path) -> Iterator[Any]:
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which we do not read
             with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
                 yield book
-    except InputError:
+    except (InputError, MemoryError):
         raise
-    except (OSError, KeyError, ValueError, SyntaxError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # damaged workbooks raise almost anything
         raise InputError(f"{path} cannot be read as a workbook ({error}); save it again, without a password") from None
 
 
@@ -73,7 +73,9 @@ def _with_tables(book: Any) -> list[Any]:
 
 def _rows(sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # some writers state a wrong size, which would cut the table short
-    for cells in sheet.iter_rows():
+    for number, cells in enumerate(sheet.iter_rows(), start=1):
+        if number > MAX_ROWS:  # the rows up to a damaged row number are made up, one by one
+            raise ValueError(f"a row lies beyond row {MAX_ROWS:,}")
         row = [_text(cell) for cell in cells]
         while row and not row[-1]:
             row.pop()

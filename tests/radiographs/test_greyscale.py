@@ -14,6 +14,7 @@ from monai_reshape.radiographs import read_radiograph
 from tests.radiographs.making import full_range, item, lut, patterns, picture, write_dicom
 
 NATIVE = [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian]
+ENTRIES = st.lists(st.integers(0, 65535), max_size=40).map(lambda entries: [*entries, 65535, 7])
 
 
 @np.vectorize
@@ -146,6 +147,23 @@ def test_voi_lut(path, syntax, bits, signed, count, first, white, options):
         data = sequence[0].LUTData
         sequence[0].LUTData = np.frombuffer(data + b"\0" * (len(data) % 2), "u2").byteswap().tobytes()
     check(write_dicom(path, pixels, bits, syntax, VOILUTSequence=sequence), looked_up(pixels, entries, first) / white)
+
+
+@given(
+    signed=st.booleans(),
+    modality=ENTRIES,
+    voi=ENTRIES,
+    below=st.integers(0, 40),
+    first=st.integers(-60, 60),
+    syntax=st.sampled_from(NATIVE),
+)
+def test_any_modality_lut_followed_by_any_voi_lut(tmp_path_factory, signed, modality, voi, below, first, syntax):
+    pixels = (np.arange(-64, 64) + 64 * (not signed)).astype("i2" if signed else "u2").reshape(8, 16)
+    first, voi_first = first if signed else abs(first), max(modality[0] - below, 0)
+    stored = {"dtype": ">u2" if syntax == uid.ExplicitVRBigEndian else "<u2"}
+    tags = {"ModalityLUTSequence": lut(modality, first, **stored), "VOILUTSequence": lut(voi, voi_first, **stored)}
+    path = write_dicom(tmp_path_factory.getbasetemp() / "tables", pixels, 12, syntax, **tags)
+    check(path, looked_up(looked_up(pixels, modality, first), voi, voi_first) / 65535)
 
 
 def test_voi_lut_that_stops_short_of_white_is_not_stretched(path):
