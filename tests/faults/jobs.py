@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 import tempfile
+import weakref
 from pathlib import Path
 
 import fire
@@ -22,21 +23,23 @@ PATIENCE = 240  # seconds until a job counts as hung; a lost rank is otherwise w
 class Job:
     """Runs a config as the command line does. `prepare` is called first, in the job's process.
 
-    With `launch`, its arguments, the job is ``torchrun``. It forks its ranks, unless `prepare` is None and `fresh`.
+    With `launch`, its arguments, the job is ``torchrun``. It forks its ranks, or with `fresh` starts new interpreters.
     """
 
     def __init__(self, config, prepare=None, launch=(), fresh=False, **options):
-        self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
+        handle, self._log = tempfile.mkstemp(".log")
+        os.close(handle)
+        weakref.finalize(self, os.unlink, self._log)
         words = command(config, **options)[3:]
         if launch:
             program = ["-m", "monai.bundle"] if fresh else ["--start-method=fork", "--run-path", __file__]
             words = [*launch, *program, *words]
-        self.process = CONTEXT.Process(target=_main, args=(words, bool(launch), prepare, self._log.name))
+        self.process = CONTEXT.Process(target=_main, args=(words, bool(launch), prepare, self._log))
         self.process.start()
 
     @property
     def output(self):
-        return Path(self._log.name).read_text()
+        return Path(self._log).read_text()
 
     @property
     def errors(self):
