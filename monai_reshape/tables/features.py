@@ -35,6 +35,7 @@ class FeatureTable:
         columns: their names.
         notes: how the table was read.
         notices: what a reader of the results must know.
+        named_patients: whether ``patient`` holds the table's own ids, and not pseudonyms.
     """
 
     rows: pd.DataFrame
@@ -42,6 +43,7 @@ class FeatureTable:
     columns: list[str]
     notes: list[str]
     notices: list[str]
+    named_patients: bool
 
 
 def load_features(
@@ -93,7 +95,7 @@ def load_features(
     frame = source.frame
     texts = source.frame = frame.loc[:, ~holds_floats(frame)]
 
-    place = _locate(source, target, label_column) if target else TargetColumns()
+    place = _locate(frame, texts, target, label_column) if target else TargetColumns()
     verdicts = read_verdicts(source, place, {"uncertain": uncertain, "empty": empty}, notes)
     if (dropped := verdicts == Verdict.DROPPED).all():
         raise InputError(f"{source_of(frame)}: every row was dropped; check uncertain and empty")
@@ -108,6 +110,10 @@ def load_features(
 
     labels = verdicts == Verdict.POSITIVE
     rows = _describe(texts, named_by, patient, split, notes)
+    named_patients = "patient" in rows
+    if named_patients and (patients.is_identifying(str(patient)) or patients.looks_like_names(rows["patient"])):
+        rows["patient"], named_patients = patients.pseudonyms(rows["patient"], rows["image"]), False
+        notes.append("the patient column identifies people, so pseudonyms stand in for it")
     if target:
         rows.insert(1, "label", labels)
     for name in subgroups or ():
@@ -123,7 +129,7 @@ def load_features(
         taken |= {*patients.patient_id_columns(names), *columns_named(names, ["split"])}
         columns, values = choose_features(frame, taken, labels, notes, notices)
     note_missing(frame, columns, values, notices)
-    return FeatureTable(rows, values, columns, notes, notices)
+    return FeatureTable(rows, values, columns, notes, notices, named_patients)
 
 
 def _stacked(tables: Sequence[str | Path] | pd.DataFrame, ignore_split: bool) -> pd.DataFrame:
@@ -153,11 +159,13 @@ def _stacked(tables: Sequence[str | Path] | pd.DataFrame, ignore_split: bool) ->
     return stacked
 
 
-def _locate(source: Source, target: Sequence[str], label_column: str | None) -> TargetColumns:
-    if source.frame.attrs.get("arrays") and ARRAY_LABELS in source.frame and not columns_named(source.frame, target):
+def _locate(frame: pd.DataFrame, texts: pd.DataFrame, target: Sequence[str], label_column: str | None) -> TargetColumns:
+    if frame.attrs.get("arrays") and ARRAY_LABELS in texts and not columns_named(texts, target):
         label_column = label_column or ARRAY_LABELS
+    # One column of floats stands for all, or a lone text column would be taken for the labels.
+    stand_in = dict.fromkeys(frame.columns[holds_floats(frame)][:1], "")
     try:
-        return locate_targets([source], target, label_column)[0]
+        return locate_targets([Source(texts.assign(**stand_in), Path())], target, label_column)[0]
     except InputError as error:
         hint = "; for 0/1 labels in an .npz file, the target is y" * (label_column == ARRAY_LABELS)
         raise InputError(f"{error}{hint}") from None
@@ -195,9 +203,6 @@ def _describe(
                     f"fill it in, or set {role}_column to none to ignore them all"
                 )
             rows[role] = cells
-    if patient and "patient" in rows:
+    if "patient" in rows:
         rows["patient"] = patients.unify_spellings(rows["patient"], notes)
-        if patients.is_identifying(patient) or patients.looks_like_names(rows["patient"]):
-            rows["patient"] = patients.pseudonyms(rows["patient"], rows["image"])
-            notes.append("the patient column identifies people, so pseudonyms stand in for it")
     return rows.drop(columns="split") if "split" in rows and (rows["split"] == "train").all() else rows

@@ -7,7 +7,9 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
+from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ import pandas as pd
 from monai_reshape.errors import InputError, listing
 from monai_reshape.tables.cells import NUMBER, as_binary, as_number, clean_cell, fold, is_missing
 from monai_reshape.tables.columns import map_distinct, parse_numbers, refuse_cells, source_of
-from monai_reshape.tables.reading import MAX_CHARACTERS, SAMPLE_ROWS, read_table
+from monai_reshape.tables.reading import SAMPLE_ROWS, read_table, read_text
 
 ARRAY_LABELS = "y"
 LARGE_BYTES = 2**20
@@ -27,8 +29,8 @@ def read_number_table(path: Path) -> pd.DataFrame:
     """Read what `read_table` reads, and ``.npz`` files; a large and regular text file is read many times faster."""
     if path.suffix.lower() == ".npz" and path.is_file():
         return _read_arrays(path)
-    is_text = path.suffix.lower() in (".csv", ".tsv", ".txt") and path.is_file()
-    frame = _read_regular(path) if is_text and LARGE_BYTES < path.stat().st_size <= MAX_CHARACTERS else None
+    is_text = path.suffix.lower() in (".csv", ".tsv", ".txt", ".gz") and path.is_file()
+    frame = _read_regular(path) if is_text and path.stat().st_size > LARGE_BYTES else None
     frame = read_table(path) if frame is None else frame
     if all(NUMBER.fullmatch(name.rstrip("_")) for name in frame.columns):
         raise InputError(f"{path} has no header; add a first row that names the columns")
@@ -47,7 +49,7 @@ def with_text(frame: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
 
 
 def is_numeric(column: pd.Series) -> bool:
-    """Say whether most distinct cells of a text column are numbers, or yes and no; the others count as mistakes."""
+    """Say whether most cells of a text column are numbers, or yes and no; the others count as mistakes."""
     stated = column.iloc[:: len(column) // 1000 + 1].value_counts().to_dict()
     stated = {cell: rows for cell, rows in stated.items() if not is_missing(cell)} or {"0": 1}
     with_digits = sum(rows for cell, rows in stated.items() if _starts_as_number(cell))
@@ -93,21 +95,23 @@ def _texts(values: np.ndarray, index: pd.Index) -> pd.Series:
 
 def _read_regular(path: Path) -> pd.DataFrame | None:
     """Parse with pandas, or return None at any sign of what only `read_table` reads rightly or explains well."""
+    content = read_text(path).encode()
+    sample = content[:LARGE_BYTES]
+    separator = max(",;\t", key=lambda mark: sample.partition(b"\n")[0].count(mark.encode()))
+    decimal = "," if separator == ";" and b"." not in sample.partition(b"\n")[2] else "."
+
+    def parse(**options: Any) -> pd.DataFrame:
+        layout = {"sep": separator, "decimal": decimal, "index_col": False, "skip_blank_lines": False}
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):  # rows longer than the header
+            return pd.read_csv(BytesIO(content), **layout, **options)
+
     try:
-        with path.open(encoding="utf-8-sig") as file, warnings.catch_warnings():
-            warnings.simplefilter("error", pd.errors.ParserWarning)  # rows longer than the header
-            separator = max(",;\t", key=file.readline().count)
-            decimal = "," if separator == ";" and "." not in file.read(LARGE_BYTES) else "."
-            layout = {"sep": separator, "decimal": decimal, "index_col": False, "skip_blank_lines": False}
-            head = pd.read_csv(path, nrows=SAMPLE_ROWS, **layout)
-            # Whole numbers may be ids or labels, which must stay as they are spelled.
-            floats = [name for name in head if head[name].dtype.kind == "f" and (head[name] % 1 > 0).any()]
-            kinds = {name: np.float64 if name in floats else object for name in head}
-            frame = pd.read_csv(
-                path, dtype=kinds, keep_default_na=False, na_values=dict.fromkeys(floats, _EMPTY), **layout
-            )
-            header = pd.read_csv(path, header=None, nrows=1, dtype=object, na_filter=False, **layout).iloc[0]
-    except (ValueError, OSError, pd.errors.ParserWarning):
+        head, header = parse(nrows=SAMPLE_ROWS), parse(header=None, nrows=1, dtype=object, na_filter=False).iloc[0]
+        # Whole numbers may be ids or labels, which must stay as they are spelled.
+        floats = [name for name in head if head[name].dtype.kind == "f" and (head[name] % 1 > 0).any()]
+        kinds = {name: np.float64 if name in floats else object for name in head}
+        frame = parse(dtype=kinds, keep_default_na=False, na_values=dict.fromkeys(floats, _EMPTY))
+    except (ValueError, pd.errors.ParserWarning):
         return None
     names = [" ".join(clean_cell(name).split()) or f"column {at}" for at, name in enumerate(header, start=1)]
     texts = {name: map_distinct(frame[name].fillna(""), clean_cell) for name in frame if name not in floats}
@@ -128,11 +132,11 @@ def _read_arrays(path: Path) -> pd.DataFrame:
     arrays = _load_arrays(path)
     if splits := [name for name in ("train", "val", "test") if {f"{name}_images", f"{name}_labels"} <= arrays.keys()]:
         arrays = _stack_medmnist(path, arrays, splits)
-    values, names = arrays.pop("X" if "X" in arrays else "x", None), arrays.pop("columns", None)
+    values, given = arrays.pop("X" if "X" in arrays else "x", None), arrays.pop("columns", None)
     if values is None or values.ndim < 2 or values.dtype.kind not in "biuf" or not values.size:
         raise InputError(f"{path} needs an array X of numbers, one row or image for each case, and the labels as y")
     values = values.reshape(len(values), -1)
-    names = [f"x{at}" for at in range(values.shape[1])] if names is None else names.astype(str).ravel().tolist()
+    names = [f"x{at}" for at in range(values.shape[1])] if given is None else given.astype(str).ravel().tolist()
     if not values.shape[1] == len(names) == len(set(names) - arrays.keys()):
         raise InputError(f"{path}: columns must give a name of its own to each of the {values.shape[1]} columns of X")
     frame = pd.DataFrame(values.astype(np.result_type(values, np.float32), copy=False), columns=names, copy=False)

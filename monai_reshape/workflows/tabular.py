@@ -24,7 +24,7 @@ from monai_reshape.workflows.train_options import ClassifierOptions
 from monai_reshape.workflows.training import run_config
 from monai_reshape.workflows.values import optional, several, text, whole
 
-KIND, UNIT = "tabular", "row"
+UNIT = "row"
 SYNTHETIC = "These rows are SYNTHETIC. The results show that the code runs, and nothing about real data."
 
 
@@ -36,7 +36,7 @@ class TabularOptions(ClassifierOptions):
     image_column: ClassVar[None] = None  # type: ignore[misc]
     missing: ClassVar[None] = None  # type: ignore[misc]
     conflict: ClassVar[None] = None  # type: ignore[misc]
-    cache_dir: ClassVar[None] = None  # type: ignore[misc, assignment]
+    cache_dir: ClassVar[None] = None  # type: ignore[misc]
 
     features: list[str] | None = option(optional(several(text)), for_reader=True)
     exclude: list[str] | None = option(optional(several(text)), for_reader=True)
@@ -80,15 +80,15 @@ def read_rows(labels: Sequence[Path] | None, question: Question, reader: Mapping
     table = load_features(labels or synthetic_table(), question.target, **reader)
     images, folder = table.rows, labels[0].parent if labels else Path()
     cohort = RowCohort(folder, images, question, rows=TableRows(table.values), columns=table.columns)
-    cohort.table_notes, cohort.named_patients = table.notes, "patient" in images
+    cohort.table_notes, cohort.named_patients = table.notes, table.named_patients
     for note in table.notes:
         ranks.say(f"Table: {note}")
     for notice in [*[SYNTHETIC] * (not labels), *table.notices]:
         cohort.note(notice)
-    images[UNIT] = images["image"]
     if "label" in images:
         images["label"] = (images["label"] == (question.positive == "present")).astype(int)
-        if not cohort.named_patients:
+        if "patient" not in images:
+            ranks.say("Table: no patient column, so each row is a case of its own; if not, give --patient_column")
             images["patient"] = images["image"]
     return cohort
 
@@ -97,8 +97,6 @@ def training_rows(options: TabularOptions) -> RowCohort:
     """Return the checked and split rows of a training run; synthetic ones if no table was given."""
     question = Question(options.target or [SYNTHETIC_TARGET], options.positive, None, UNIT)
     cohort = read_rows(options.labels, question, options.for_reader() | {"subgroups": options.subgroups})
-    if not cohort.named_patients:
-        ranks.say("Table: no patient column, so each row is a case of its own; if not, give --patient_column")
     _keep_copies_together(cohort)
 
     def draw() -> None:
@@ -150,7 +148,8 @@ def note_too_few_negatives(cohort: Cohort, specificities: Sequence[float], confi
 
 def tabular_config(options: TabularOptions, cohort: RowCohort) -> dict[str, Any]:
     """Return `run_config`, with the columns that evaluation and inference look for."""
-    config = run_config(options, cohort) | {"kind": KIND, "columns": cohort.columns, "inputs": len(cohort.columns)}
+    config: dict[str, Any] = run_config(options, cohort)
+    config |= {"columns": cohort.columns, "inputs": len(cohort.columns)}
     config["repeats_are_chance"] = cohort.repeats_are_chance
     if "inputs" in config["network_def"]:
         config["network_def"]["inputs"] = len(cohort.columns)

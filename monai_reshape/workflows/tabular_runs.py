@@ -13,10 +13,10 @@ from monai_reshape.errors import InputError, listing
 from monai_reshape.reports.formatting import count
 from monai_reshape.workflows.options import option
 from monai_reshape.workflows.output_folder import OutputFolder
-from monai_reshape.workflows.results import score_images, with_scores, write_predictions, write_results
+from monai_reshape.workflows.results import score_images, with_scores, write_predictions
 from monai_reshape.workflows.run_folder import RunFolder
 from monai_reshape.workflows.run_options import StoredRunOptions
-from monai_reshape.workflows.tabular import KIND, RowCohort, note_too_few_negatives, read_rows
+from monai_reshape.workflows.tabular import RowCohort, note_too_few_negatives, read_rows
 from monai_reshape.workflows.values import flag, optional, path, several, text
 
 
@@ -53,7 +53,7 @@ def tabular_run(options: RowScoringOptions) -> RunFolder:
     """Return the run folder, if it is this bundle's."""
     assert options.run_dir
     run = RunFolder(options.run_dir, options.trust_run)
-    run.require(KIND)
+    run.require("tabular")
     return run
 
 
@@ -106,6 +106,8 @@ def _leave_out_seen(cohort: RowCohort, run: RunFolder, other_patients: bool) -> 
     by_patient = cohort.named_patients and run.config["named_patients"] and not other_patients
     if by_patient:
         seen |= images["patient"].isin(used["patient"])
+    elif not other_patients and (run.config["named_patients"] or (images["patient"] != images["image"]).any()):
+        cohort.note("Patient ids could not be compared with those of training; make sure that these are other people.")
     seen = images["patient"].isin(images.loc[seen, "patient"])
     mend = " If only their patient ids coincide, as between hospitals, add --other_patients." * by_patient
     if seen.all():
@@ -119,19 +121,6 @@ def _leave_out_seen(cohort: RowCohort, run: RunFolder, other_patients: bool) -> 
 def _keep(cohort: RowCohort, kept: pd.Series) -> None:
     cohort.images = cohort.images[kept].reset_index(drop=True)
     cohort.rows = TableRows(cohort.rows.values[kept.to_numpy()])
-
-
-def judge_rows(
-    options: RowJudgingOptions, run: RunFolder, output: OutputFolder, cohort: RowCohort, evaluator: Evaluator
-) -> None:
-    """Score the rows, and write their predictions and, unless ``--lean``, the metrics and report."""
-    point, question = run.operating_point, cohort.question
-    output.claim()
-    rows = with_scores(cohort.images, score_images(evaluator, question), question)
-    if options.lean:
-        output.finish(lambda: write_predictions(output.path, rows, question, point))
-    else:
-        output.finish(lambda: write_results(output.path, cohort, rows, point, run.config, None, options.subgroups))
 
 
 def rows_to_score(options: RowScoringOptions, run: RunFolder) -> RowCohort:

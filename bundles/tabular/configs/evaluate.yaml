@@ -30,7 +30,7 @@ output: $workflows.OutputFolder(@options.output_dir)
 trained: $tabular.tabular_run(@options)
 cohort: $tabular.rows_to_judge(@options, @trained)
 
-network_def: $@trained.trained_network()
+network_def: $@trained.network()
 dataset: $data.CachedImages(@cohort.rows, @cohort.labels)
 inferer:
   _target_: monai.inferers.SimpleInferer
@@ -47,6 +47,6 @@ initialize:
   - $@options.check()
   - $workflows.start(@local_device)
 run:
-  - $tabular.judge_rows(@options, @trained, @output, @cohort, @evaluator)
+  - $workflows.evaluate_run(@options, @trained, @output, @cohort, @evaluator, None)
 finalize:
   - $workflows.stop()

@@ -24,7 +24,7 @@ trained: $@options.run_dir and tabular.tabular_run(@options)
 cohort: $tabular.rows_to_score(@options, @trained)
 
 # Only MONAI's verify commands get here without a run.
-network_def: $@trained.trained_network() if @trained else networks.RowClassifier(12)
+network_def: $@trained.network() if @trained else networks.RowClassifier(12)
 dataset: $data.CachedImages(@cohort.rows, [0] * len(@cohort.rows))
 inferer:
   _target_: monai.inferers.SimpleInferer

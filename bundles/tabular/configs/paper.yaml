@@ -15,6 +15,9 @@ select_by: loss  # as in its other experiments; here it names no validation spli
 specificity: 0.99
 reported_specificities: [0.98, 0.99, 0.9999]
 
+false_alarm_weight: 0
+warmup: 0
+label_smoothing: 0
 class_weights: true
 loss_weights: $[1.0, 5.0] if @options.class_weights else None  # the positives count five times
 optimizer#_target_: torch.optim.SGD
