@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array, csgraph
 
-from monai_reshape import ranks
+from monai_reshape.data.decoding import for_each_file
 from monai_reshape.errors import InputError, listing
 from monai_reshape.radiographs import Header, read_header
 from monai_reshape.tables import find_column
@@ -49,8 +49,9 @@ class Identities:
 
     @cached_property
     def headers(self) -> pd.Series:
-        names = ranks.progress(self.images["image"], "Headers")
-        return pd.Series([_header(self.folder / name) for name in names], index=self.images.index, dtype=object)
+        # In threads, since on a cold or networked disk nearly all the time is spent waiting.
+        headers = for_each_file([self.folder / name for name in self.images["image"]], _header, "Headers")
+        return pd.Series(list(headers), index=self.images.index, dtype=object)
 
     @property
     def header_ids(self) -> pd.Series:

@@ -67,3 +67,12 @@ def test_averaging_across_studies_is_never_silent(tmp_path, capsys):
     assert not capsys.readouterr().out
     assert breasts(grouped(tmp_path, studies=["1.2.3", "1.2.4"], sides=["L", "L"])) == [0, 0]
     assert "averaged across studies" in capsys.readouterr().out
+
+
+def test_each_image_keeps_its_own_header_when_many_are_read_at_once(tmp_path):
+    patients = np.random.default_rng(0).integers(40, size=150)
+    images = pd.DataFrame({"image": [f"{number:03}.dcm" for number in range(len(patients))]})
+    for name, patient in zip(images["image"], patients, strict=True):
+        write_dicom(tmp_path / name, np.eye(4, dtype=np.uint16), PatientID=f"P{patient}")
+    Identities(tmp_path, images, print).add_patients()
+    assert pd.factorize(images["patient"])[0].tolist() == pd.factorize(patients)[0].tolist()
