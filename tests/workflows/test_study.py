@@ -161,6 +161,9 @@ def test_a_tables_own_split_is_one_partition(study, small, tmp_path, analysed):
     run("study", **small | {"labels": tmp_path / "split.csv"}, variants=PLAIN, seeds=2, output_dir=tmp_path / "s")
     assert set(analysed[0]["rows"].groupby(["partition", "seed"]).groups) == {(0, 0), (0, 1)}
     assert runner.OWN_SPLIT in analysed[0]["notices"]
+    labels.replace({"test": "validation", "validation": "test"}).to_csv(tmp_path / "split.csv", index=False)
+    with pytest.raises(InputError, match="split has changed"):
+        run("study", **small | {"labels": tmp_path / "split.csv"}, variants=PLAIN, output_dir=tmp_path / "s", resume=1)
 
 
 def test_a_diverging_run_is_reported_and_tried_again(small, tmp_path, analysed, capsys):

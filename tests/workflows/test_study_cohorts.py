@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -22,12 +23,12 @@ def cohorts(quick, tmp_path_factory):
     return quick | tables | {"epochs": 1, "image_size": 32, "partitions": 1}
 
 
-def gathered(**options):
+def gathered(config="study", **options):
     """Run a study, and return the table that it analysed."""
     tables, analyse = [], summary.analyse_study
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(summary, "analyse_study", lambda rows, *a, **k: tables.append(rows) or analyse(rows, *a, **k))
-        run("study", **options)
+        run(config, **options)
     return tables[0]
 
 
@@ -79,6 +80,24 @@ def test_a_cohort_that_nothing_trains_on_is_tested_whole(cohorts, tmp_path):
 
 
 def test_a_bad_second_table_is_refused_before_training(cohorts, tmp_path):
-    with pytest.raises(InputError, match=r"not trained on: .*Opacty"):
+    with pytest.raises(InputError, match=r"second cohort: .*Opacty"):
         run("study", **cohorts, second_target="Opacty", output_dir=tmp_path / "study")
     assert not (tmp_path / "study").exists()
+
+
+def test_tables_whose_columns_differ_in_order_and_a_cohort_added_later(tmp_path):
+    random = np.random.default_rng(0)
+    for name, order in (("first", ["a", "b", "c"]), ("second", ["c", "b", "a"])):
+        rows = pd.DataFrame(random.normal(size=(600, 3)), columns=["a", "b", "c"])
+        rows = rows[order].assign(ill=(rows["a"] - rows["c"] + random.normal(size=600) > 1).astype(int))
+        rows.to_csv(tmp_path / f"{name}.csv", index=False)
+    options = {"labels": tmp_path / "first.csv", "target": "ill", "partitions": 1, "output_dir": tmp_path / "study"}
+    options |= {"epochs": 5, "batch_size": 32}
+    gathered("tabular/study", **options, variants={"a": {}})
+    trained = (tmp_path / "study/runs/a/p0-s0/model.pt").stat().st_mtime_ns
+    variants = {"a": {}, "b": {"train_on": "second", "start_from": "a", "lr": 1e-9}}
+    rows = gathered("tabular/study", **options, variants=variants, second_labels=tmp_path / "second.csv", resume=True)
+    assert (tmp_path / "study/runs/a/p0-s0/model.pt").stat().st_mtime_ns == trained
+    scores = rows.query("split == 'test'").pivot(index=["cohort", "image"], columns="variant", values="score")
+    assert scores.groupby("cohort").size().tolist() == [120, 120]
+    assert scores["a"].tolist() == pytest.approx(scores["b"].tolist(), abs=1e-4)

@@ -28,8 +28,9 @@ other_patients: false
 
 # Summary
 specificities: [0.95, 0.98]
+primary: null  # the specificity of the verdict; by default the highest that the data can show
 power: 0.8
-effect: null
+effect: null  # the gain to plan for; by default the one observed
 
 output_dir: runs/mammo_localization_study
 resume: false

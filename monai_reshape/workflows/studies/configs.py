@@ -14,6 +14,7 @@ from monai.bundle.utils import merge_kv
 
 from monai_reshape.errors import InputError
 from monai_reshape.workflows.config import nested, not_an_option
+from monai_reshape.workflows.stopping import explanation
 from monai_reshape.workflows.studies.variants import find_file, read_mapping
 
 Config = dict[str, Any]
@@ -100,10 +101,12 @@ class Bundle:
             return workflow.parser.get_parsed_content("cohort").notices
 
 
+def root_cause(error: BaseException) -> BaseException:
+    """Return the error that MONAI has wrapped."""
+    return root_cause(error.__cause__) if error.__cause__ else error
+
+
 def reason(error: BaseException) -> str:
-    """Return the cause that MONAI has wrapped, on one line."""
-    if known := InputError.behind(error):
-        return str(known)
-    while error.__cause__:
-        error = error.__cause__
-    return f"{type(error).__name__}: {' '.join(str(error).split())}"
+    """Return what to tell the user about `error`."""
+    cause = root_cause(error)
+    return explanation(error) or f"{type(cause).__name__}: {' '.join(str(cause).split())}"

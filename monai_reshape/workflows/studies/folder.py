@@ -15,10 +15,7 @@ from monai_reshape.workflows.studies.recipes import RUNS, Recipe
 MARK = ".study"
 SUMMARY = ".summary"
 DEFINITION = "definition.json"
-DATA_CHANGES = {
-    "data": "the images, labels or patients have changed",
-    "other_data": "the other cohort has been added, removed or changed",
-}
+DATA_CHANGES = {"data": "the cases, labels or patients have changed", "own_split": "the table's split has changed"}
 
 
 class StudyFolder:
@@ -77,7 +74,7 @@ class StudyFolder:
             raise InputError(f"{recipe.folder / DEFINITION} is damaged; restore it, or delete its folder") from None
         changed = [key for key, value in recipe.definition.items() if stored.get(key, value) != value]
         if changed:
-            changes = [DATA_CHANGES.get(key) or _change(key, stored[key], recipe.definition[key]) for key in changed]
+            changes = [_change(key, stored[key], recipe.definition[key]) for key in changed]
             raise InputError(
                 f"cannot resume variant {recipe} with other settings ({listing(changes, '; ')}); give the changed "
                 f"variant a new name, delete {recipe.folder}, or choose another --output_dir"
@@ -85,6 +82,8 @@ class StudyFolder:
 
 
 def _change(key: str, old: object, new: object) -> str:
+    if key in DATA_CHANGES:
+        return DATA_CHANGES[key]
     if isinstance(old, dict) and isinstance(new, dict):
         part = next(part for part in old | new if old.get(part, ...) != new.get(part, ...))
         return _change(f"{key}#{part}", old.get(part), new.get(part))

@@ -33,6 +33,11 @@ class StudyOptions:
         demonstration: the defaults of every run when there is no data.
     """
 
+    configs: Path
+    variants: Any
+    shared: dict[str, Any]
+    second: dict[str, Any]
+    demonstration: dict[str, Any]
     output_dir: Path = option(path)
     resume: bool = option(flag)
     baseline: str | None = option(optional(text))
@@ -43,14 +48,10 @@ class StudyOptions:
     seed: int = option(whole(0, MAX_BASE_SEED))
     split_seed: int = option(whole(0, MAX_BASE_SEED))
     specificities: list[float] = option(several(values.rate))
+    primary: float | None = option(optional(values.rate))
     power: float = option(values.rate)
     effect: float | None = option(optional(values.rate))
     other_patients: bool = option(flag)
-    configs: Path
-    variants: Any
-    shared: dict[str, Any]
-    second: dict[str, Any]
-    demonstration: dict[str, Any]
 
     @classmethod
     def names(cls) -> list[str]:

@@ -6,9 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from monai_reshape.tables import parse_numbers, read_table
-from monai_reshape.workflows.studies.runs import OTHER_COHORT, PREDICTIONS, Run
-
-OTHER = {"first": "second", "second": "first"}
+from monai_reshape.workflows.studies.runs import PREDICTIONS, Run
 
 
 def read_predictions(folder: Path) -> pd.DataFrame:
@@ -26,12 +24,12 @@ def gather_predictions(runs: list[Run]) -> tuple[pd.DataFrame, list[str]]:
         partitions[run.partition].append(run)
     tables, left_out = [], set()
     for members in partitions.values():
-        for cohort in OTHER:
+        for cohort in ("first", "second"):
             own = [(run, read_predictions(run.folder)) for run in members if run.recipe.variant.train_on == cohort]
             visiting = [
-                (run, read_predictions(run.folder / OTHER_COHORT))
+                (run, read_predictions(run.other_folder))
                 for run in members
-                if run.recipe.other_cohort and run.recipe.variant.train_on != cohort
+                if run.other_folder and run.recipe.variant.train_on != cohort
             ]
             if own and visiting:
                 own, visiting, seen = _on_the_same_cases(own, visiting)

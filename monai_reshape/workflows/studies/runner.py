@@ -10,10 +10,11 @@ from filelock import FileLock, Timeout
 from monai_reshape import ranks
 from monai_reshape.errors import InputError, did_you_mean, listing
 from monai_reshape.workflows.process import start, stop
+from monai_reshape.workflows.studies.checking import RecipeMaker, has_data
 from monai_reshape.workflows.studies.configs import Bundle
 from monai_reshape.workflows.studies.folder import StudyFolder
 from monai_reshape.workflows.studies.options import StudyOptions
-from monai_reshape.workflows.studies.recipes import Recipe, Recipes, check_comparable
+from monai_reshape.workflows.studies.recipes import Recipe, check_comparable
 from monai_reshape.workflows.studies.runs import Run
 from monai_reshape.workflows.studies.summary import check_none_failed, summarise
 from monai_reshape.workflows.studies.variants import Variant, read_variants
@@ -26,7 +27,7 @@ OWN_SPLIT = "The table has its own split, so there is one partition; --split_col
 def run_study(study: StudyOptions) -> None:
     """Check every variant, make the runs that no other job has taken and, as the last job to end, summarise them."""
     bundle, folder = Bundle(study.configs), StudyFolder(study.output_dir)
-    maker, variants = Recipes(study, bundle), read_variants(study.variants, study.configs)
+    maker, variants = RecipeMaker(study, bundle), read_variants(study.variants, study.configs)
     baseline = _named("--baseline", study.baseline or next(iter(variants)), variants).name
     chosen = [_named("--only", name, variants) for name in study.only or variants]
     wanted = {name for variant in chosen for name in (variant.name, variant.start_from)}
@@ -39,8 +40,8 @@ def run_study(study: StudyOptions) -> None:
     recipes = [recipe for variant in variants.values() for recipe in maker.of(variant)]
     check_comparable(recipes)
     runs = _plan(study, recipes)
-    notices = list(dict.fromkeys(notice for recipe in recipes for notice in recipe.notices))
-    notices += [OWN_SPLIT] if recipes[0].own_split and study.partitions != 1 else []
+    notices = list(dict.fromkeys(notice for recipe in recipes for notice in recipe.data.notices))
+    notices += [OWN_SPLIT] if recipes[0].data.own_split and study.partitions != 1 else []
     folder.admit(recipes)
     own = [run for run in runs if run.recipe.variant.name in wanted]
     if speaks:
@@ -52,7 +53,8 @@ def run_study(study: StudyOptions) -> None:
     if busy := sum(not run.finished and not run.failure for run in own):
         print(f"{busy:,} runs are with other jobs; the last to end writes the summary.", flush=True)
         return
-    contents = [(str(run), run.finished) for run in runs], baseline, study.specificities, study.power, study.effect
+    asked = baseline, study.specificities, study.primary, study.power, study.effect, study.second
+    contents = asked, [(str(run), run.finished) for run in runs]
     folder.summarise_once(repr(contents), lambda: summarise(study, folder, runs, baseline, notices))
     check_none_failed(own)
 
@@ -66,9 +68,10 @@ def _named(option: str, name: str, variants: dict[str, Variant]) -> Variant:
 
 def _plan(study: StudyOptions, recipes: list[Recipe]) -> list[Run]:
     """Return the runs pair by pair, so that an unfinished study is a smaller study. A parent precedes its children."""
-    has_data = recipes[0].options.get("dataset_dir") or recipes[0].options.get("labels")
-    partitions = study.partitions or study.folds or (PARTITIONS if has_data else DEMONSTRATION_PARTITIONS)
-    partitions = 1 if recipes[0].own_split else partitions
+    partitions = (
+        study.partitions or study.folds or (PARTITIONS if has_data(recipes[0].options) else DEMONSTRATION_PARTITIONS)
+    )
+    partitions = 1 if recipes[0].data.own_split else partitions
     if (count := partitions * study.seeds * len(recipes)) > MAX_RUNS:
         raise InputError(f"this study has {count:,} runs, and the limit is {MAX_RUNS:,}; lower --partitions or --seeds")
     runs = []

@@ -9,15 +9,14 @@ from pathlib import Path
 import torch
 
 from monai_reshape.errors import InputError
-from monai_reshape.files import write_text
-from monai_reshape.networks.weights import read_checkpoint
+from monai_reshape.files import is_disk_full, write_text
+from monai_reshape.handlers.resume import load_tensors
 from monai_reshape.workflows.run_folder import MODEL, REPORT
-from monai_reshape.workflows.studies.configs import Bundle, Config, laid_over, reason
+from monai_reshape.workflows.studies.configs import Bundle, Config, laid_over, reason, root_cause
 from monai_reshape.workflows.studies.options import MAX_SEEDS, StudyOptions
-from monai_reshape.workflows.studies.recipes import Recipe
+from monai_reshape.workflows.studies.recipes import OtherCohort, Recipe
 
 PREDICTIONS = "predictions.csv"
-OTHER_COHORT = "other_cohort"
 NOTICES = "notices.txt"  # of scoring the other cohort; written last
 
 
@@ -47,7 +46,12 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        return self.trained and (not self.recipe.other_cohort or (self.folder / OTHER_COHORT / NOTICES).exists())
+        return self.trained and (self.other_folder is None or (self.other_folder / NOTICES).exists())
+
+    @property
+    def other_folder(self) -> Path | None:
+        """Where the cohort that it is not trained on is scored."""
+        return self.folder / self.recipe.other_cohort.folder if self.recipe.other_cohort else None
 
     @property
     def failure(self) -> str | None:
@@ -67,6 +71,8 @@ class Run:
                 if self.recipe.other_cohort:
                     self._score_other_cohort(study, bundle, self.recipe.other_cohort)
             except Exception as error:  # whatever ends one run must not lose the others
+                if is_disk_full(root_cause(error)):  # it would end all the others too
+                    raise
                 traceback.print_exc(file=log)
                 write_text(self.beside(".failed"), reason(error) + "\n")
         gc.collect()  # engines and their handlers form cycles, which hold on to a GPU's memory
@@ -90,12 +96,12 @@ class Run:
             | ({"weights": weights} if "weights" in config else {})
         )
 
-    def _score_other_cohort(self, study: StudyOptions, bundle: Bundle, cohort: Config) -> None:
-        output, evaluate = self.folder / OTHER_COHORT, bundle.shipped("evaluate")
+    def _score_other_cohort(self, study: StudyOptions, bundle: Bundle, cohort: OtherCohort) -> None:
+        output, evaluate = self.folder / cohort.folder, bundle.shipped("evaluate")
         for leftover in output.glob("*"):  # of a killed attempt; evaluation does not resume
             leftover.unlink()
         options = {name: self.recipe.config.get(name) for name in ("cache_dir", "batch_size", "device", "lean")}
-        options |= cohort | {"run_dir": str(self.folder), "output_dir": str(output)}
+        options |= cohort.options | {"run_dir": str(self.folder), "output_dir": str(output)}
         options |= {"other_patients": study.other_patients, "trust_run": True}  # this study wrote the run's config
         if self.recipe.options.get("classes"):
             del options["target"]
@@ -106,7 +112,7 @@ class Run:
 def with_weights(network: torch.nn.Module, file: str) -> torch.nn.Module:
     """Fill the whole of `network`, its head too, from a run's ``model.pt``, and return it."""
     try:
-        network.load_state_dict(read_checkpoint(file.replace("::", "#")))  # MONAI's parser rewrites every "#"
+        network.load_state_dict(load_tensors(file.replace("::", "#")))  # MONAI's parser rewrites every "#"
     except RuntimeError:
         raise InputError("its network differs from that of the variant in start_from; give both the same") from None
     return network

@@ -8,8 +8,8 @@ from monai_reshape.reports.studies import analyse_study, study_text, write_study
 from monai_reshape.workflows.run_folder import REPORT
 from monai_reshape.workflows.studies.folder import StudyFolder
 from monai_reshape.workflows.studies.options import StudyOptions
-from monai_reshape.workflows.studies.predictions import OTHER, gather_predictions
-from monai_reshape.workflows.studies.runs import NOTICES, OTHER_COHORT, Run
+from monai_reshape.workflows.studies.predictions import gather_predictions
+from monai_reshape.workflows.studies.runs import NOTICES, Run
 
 SHOWN_OPTIONS = "target positive backbone weights frozen image_size epochs specificity confidence seed split_seed folds"
 
@@ -23,22 +23,16 @@ def summarise(study: StudyOptions, folder: StudyFolder, runs: list[Run], baselin
     predictions, left_out = gather_predictions(finished)
     notices = [*notices, *_scoring_notices(finished), *left_out, *_gaps(folder, runs)]
     reshaping = tuple(dict.fromkeys(run.recipe.variant.name for run in finished if run.recipe.reshapes))
-    unit = (
-        "breast"
-        if (finished[0].folder / "breasts.csv").exists()
-        else "image"
-        if "image_size" in runs[0].recipe.options
-        else "row"
-    )
     results = analyse_study(
         predictions,
         baseline,
         tuple(study.specificities),
         reshaping=reshaping,
+        primary=study.primary,
         power=study.power,
         effect=study.effect,
         seed=study.seed,
-        unit=unit,
+        unit=runs[0].recipe.data.unit,
     )
     target = runs[0].recipe.options.get("target")
     title = f"Study of {listing(target) if isinstance(target, list) else target}" if target else "Study"
@@ -58,10 +52,11 @@ def check_none_failed(runs: list[Run]) -> None:
 def _scoring_notices(runs: list[Run]) -> list[str]:
     """Return what evaluation said of the other cohort: of notices that differ only in a count, the first."""
     notices: dict[str, str] = {}
-    for run in (run for run in runs if run.recipe.other_cohort):
-        for line in (run.folder / OTHER_COHORT / NOTICES).read_text(encoding="utf-8").splitlines():
-            cohort = OTHER[run.recipe.variant.train_on]
-            notices.setdefault(cohort + re.sub(r"[\d,]", "", line), f"Scoring the {cohort} cohort with {run}: {line}")
+    for run in runs:
+        if other := run.recipe.other_cohort:
+            for line in (run.folder / other.folder / NOTICES).read_text(encoding="utf-8").splitlines():
+                kind = other.name + re.sub(r"[\d,]", "", line)
+                notices.setdefault(kind, f"Scoring the {other.name} cohort with {run}: {line}")
     return list(notices.values())
 
 
@@ -80,7 +75,7 @@ def _gaps(folder: StudyFolder, runs: list[Run]) -> list[str]:
 def _settings(runs: list[Run]) -> dict[str, Any]:
     recipes = list({str(run.recipe): run.recipe for run in runs}.values())
     settings = {
-        name: value
+        name: listing(value) if isinstance(value, list) else value
         for name in SHOWN_OPTIONS.split()
         if (value := recipes[0].options.get(name)) is not None and all(r.options[name] == value for r in recipes)
     }
