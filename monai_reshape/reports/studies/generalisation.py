@@ -24,7 +24,7 @@ def cohort_gaps(cohorts: Mapping[str, Cohort], baseline: str) -> list[dict[str, 
     if len(cohorts) < 2:
         return []
     first, second = (cohorts[name] for name in COHORTS)
-    gaps = []
+    gaps: list[dict[str, Any]] = []
     for variant, group in second.variants.items():
         reference = variant if group[0].trained_on == "first" else baseline
         partners = {run.key: run for run in first.variants.get(reference, ())}

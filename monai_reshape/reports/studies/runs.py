@@ -111,7 +111,7 @@ class Runs:
         return None if any(split == "test" for _, split in run.rows) else "it has no test rows"
 
     def has_both_classes(self, rows: np.ndarray) -> bool:
-        return 0 < np.count_nonzero(self.labels[rows]) < len(rows)
+        return 0 < int(self.labels[rows].sum()) < len(rows)
 
     def shares_test_patients(self, run: Run) -> bool:
         """Say whether another of a run's splits holds one of its test patients."""
