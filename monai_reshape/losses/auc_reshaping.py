@@ -1,6 +1,7 @@
 """The AUCReshaping loss (Bhat et al., Scientific Reports 2023)."""
 
 from collections.abc import Sequence
+from math import inf
 
 import numpy as np
 import torch
@@ -53,12 +54,18 @@ class AUCReshapingLoss(nn.Module):
     classes, z and p belong to the critical classes together; what they lose goes to the others, so the probabilities
     still sum to 1.
 
+    With its defaults this is the paper's loss. `false_alarm_weight`, `warmup_steps` and `label_smoothing` go beyond it.
+
     In training mode each call updates the state, on all ranks together, so every rank must make the same number of
     calls. Call ``loss.eval()`` before computing a validation loss.
 
     Args:
         specificities: one or several, each between 0 and 1.
         boosts: one for all specificities, or one each. 0 gives cross-entropy.
+        false_alarm_weight: a negative's loss is multiplied by 1 plus this for each threshold that it lies above.
+        warmup_steps: for this many calls in training mode, nothing is boosted or weighted up.
+        label_smoothing: the share of each target that is spread evenly over the classes. A sample keeps the weight of
+            its own class, unlike in `torch.nn.CrossEntropyLoss`, where a rare class's weight would pull at every sample.
         form: ``"logit"`` or ``"probability"``. Equation 1 is undefined for ``p <= b``; ours equals it for
             ``p >= b / 0.9`` and below that keeps ten times the cross-entropy's gradient.
         adaptive: multiply each boost by a moving average of the missed positives' distance to its threshold, measured
@@ -91,12 +98,16 @@ class AUCReshapingLoss(nn.Module):
     pos_weight: Tensor | None
     missed_distance: Tensor
     missed_count: Tensor
+    steps: Tensor
 
     def __init__(
         self,
         specificities: float | Sequence[float] = (0.90, 0.92, 0.95, 0.98),
         boosts: float | Sequence[float] = 0.2,
         *,
+        false_alarm_weight: float = 0.0,
+        warmup_steps: int = 0,
+        label_smoothing: float = 0.0,
         form: str = "logit",
         adaptive: bool = False,
         momentum: float = 0.1,
@@ -119,6 +130,9 @@ class AUCReshapingLoss(nn.Module):
             (not levels, "specificities must hold at least one value"),
             (len(amounts) not in (1, len(levels)), f"give 1 boost or {len(levels)}, one a specificity; got {boosts}"),
             (not ((amounts >= 0) & amounts.isfinite()).all(), f"boosts must be finite and at least 0, got {boosts}"),
+            (not 0 <= false_alarm_weight < inf, f"false_alarm_weight must be at least 0, got {false_alarm_weight}"),
+            (not 0 <= warmup_steps < inf, f"warmup_steps must be at least 0, got {warmup_steps}"),
+            (not 0 <= label_smoothing < 1, f"label_smoothing must be from 0 to below 1, got {label_smoothing}"),
             (not isinstance(adaptive, bool), f"adaptive must be True or False, got {adaptive!r}"),
             (form not in FORMS, f"form must be one of {', '.join(FORMS)}, got {form!r}"),
             (reduction not in REDUCTIONS, f"reduction must be one of {', '.join(REDUCTIONS)}, got {reduction!r}"),
@@ -139,26 +153,30 @@ class AUCReshapingLoss(nn.Module):
             if wrong:
                 raise InputError(message)
         self.form, self.adaptive, self.momentum, self.reduction = form, adaptive, momentum, reduction
+        self.false_alarm_weight, self.warmup_steps = false_alarm_weight, warmup_steps
+        self.label_smoothing = label_smoothing
         self.thresholds = NegativeThresholds(levels, num_labels, threshold_source, memory_size)
         self.register_buffer("boosts", amounts.expand(len(levels)).clone(), persistent=False)
         self.register_buffer("missed_distance", torch.zeros(num_labels, len(levels)))
         self.register_buffer("missed_count", torch.zeros(num_labels, len(levels)))
+        self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
         self.last_positives = self.last_boosted = torch.zeros(())
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         """Return the loss, in float32 or better, for logits `input`."""
         logits, target = plain_batch(input), plain_batch(target)
         scores, labels = self._questions(logits, target)
-        boosts = self._boosts(scores.detach(), labels).to(scores.dtype)
+        boosts, emphasis = (part.to(scores.dtype) for part in self._reshape(scores.detach(), labels))
         penalty = labels * (logit_penalty if self.form == "logit" else probability_penalty)(scores, boosts)
         if self.task.kind == "multiclass":
             classes = target.reshape(-1).long()
             torch._assert_async((classes >= 0).all(), "AUCReshapingLoss: targets must be class indices")
-            losses = F.cross_entropy(logits.to(scores.dtype), classes, self._class_weights(scores), reduction="none")
+            smoothing = self.label_smoothing
+            losses = F.cross_entropy(logits.to(scores.dtype), classes, reduction="none", label_smoothing=smoothing)
             weights = None if self.class_weights is None else self.class_weights[classes]
-            losses = losses + penalty[:, 0] * (1 if weights is None else weights)
+            losses = (losses * emphasis[:, 0] + penalty[:, 0]) * (1 if weights is None else weights)
         else:
-            losses, weights = self._binary_losses(scores, labels, penalty)
+            losses, weights = self._binary_losses(scores, labels, penalty, emphasis)
             losses = losses.reshape(target.shape)
         if self.reduction == "mean":
             return losses.mean() if weights is None else losses.sum() / weights.sum()
@@ -182,12 +200,15 @@ class AUCReshapingLoss(nn.Module):
         torch._assert_async(((labels >= 0) & (labels <= 1)).all(), "AUCReshapingLoss: targets must lie in [0, 1]")
         return scores, labels
 
-    def _class_weights(self, scores: Tensor) -> Tensor | None:
-        return None if self.class_weights is None else self.class_weights.to(scores.dtype)
-
-    def _binary_losses(self, scores: Tensor, labels: Tensor, penalty: Tensor) -> tuple[Tensor, Tensor | None]:
-        as_positive = penalty - labels * F.logsigmoid(scores)
-        as_negative = (labels - 1) * F.logsigmoid(-scores)
+    def _binary_losses(
+        self, scores: Tensor, labels: Tensor, penalty: Tensor | float = 0, emphasis: Tensor | float = 1
+    ) -> tuple[Tensor, Tensor | None]:
+        if_positive, if_negative = -F.logsigmoid(scores), -F.logsigmoid(-scores)
+        if self.label_smoothing:  # the two losses differ by the score itself
+            moved = self.label_smoothing / 2 * scores
+            if_positive, if_negative = if_positive + moved, if_negative - moved
+        as_positive = penalty + labels * if_positive
+        as_negative = (1 - labels) * if_negative * emphasis
         if self.pos_weight is not None:
             as_positive = as_positive * self.pos_weight
         if self.class_weights is None:
@@ -195,12 +216,15 @@ class AUCReshapingLoss(nn.Module):
         negative, positive = self.class_weights
         return positive * as_positive + negative * as_negative, positive * labels + negative * (1 - labels)
 
-    def _boosts(self, scores: Tensor, labels: Tensor) -> Tensor:
-        """Return each sample's total boost, (N, questions)."""
+    def _reshape(self, scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each sample's total boost, and the factor on its loss if it is a false alarm; (N, questions)."""
         thresholds = self.thresholds(scores, labels)
         scores = scores.to(thresholds.dtype)[..., None]
         positive = labels >= 0.5
-        missed = positive[..., None] & (scores <= thresholds) & scores.isfinite()
+        active = scores.isfinite() & (thresholds > -inf) & (self.steps >= self.warmup_steps)
+        self.steps += self.training
+        above = scores > thresholds
+        missed, false_alarms = active & positive[..., None] & ~above, active & ~positive[..., None] & above
         amounts = self.boosts
         if self.adaptive:
             if self.training:
@@ -209,7 +233,7 @@ class AUCReshapingLoss(nn.Module):
             amounts = amounts * self.missed_distance / self.missed_count.clamp(min=torch.finfo(torch.float32).tiny)
         boosts = (missed * amounts).sum(-1)
         self.last_positives, self.last_boosted = positive.sum(), (boosts > 0).sum()
-        return boosts
+        return boosts, 1 + self.false_alarm_weight * false_alarms.sum(-1, dtype=scores.dtype)
 
     def _track_distance(self, distance: Tensor, count: Tensor) -> None:
         totals = torch.stack([distance, count.to(distance.dtype)])

@@ -58,7 +58,7 @@ class LocalizationLoss(AUCReshapingLoss):
             )
         loss = super().forward(input.logits[:, 0], target[:, 0])
         helpers = torch.stack([input.global_logits, input.local_logits])
-        losses, weights = self._binary_losses(helpers[..., 0], target[:, 0], torch.zeros_like(target[:, 0]))
+        losses, weights = self._binary_losses(helpers[..., 0], target[:, 0])
         loss = loss + losses.sum() / (len(target) if weights is None else weights.sum())
         others = torch.cat([input.logits[None], helpers])[..., 1:]
         losses = F.binary_cross_entropy_with_logits(others, target[:, 1:].expand_as(others), reduction="sum")

@@ -77,9 +77,16 @@ class ClassifierOptions(FitOptions):
     loss: str = option(choice("auc_reshaping", "cross_entropy"))
     boosts: list[float] = option(several(values.number))
     boost_specificities: list[float] = option(several(values.rate))
+    false_alarm_weight: float = option(values.number)
+    warmup: float = option(values.fraction)
+    label_smoothing: float = option(values.fraction)
     class_weights: bool = option(flag)
     weighted_sampling: bool = option(flag)
     select_by: str = option(choice("partial_auc", "auc", "sensitivity", "pr_auc", "loss"))
+
+    @property
+    def reshapes(self) -> bool:
+        return self.loss == "auc_reshaping"
 
     def check(self) -> None:
         super().check()

@@ -227,3 +227,39 @@ def test_wrong_shapes_and_labels_are_refused():
         AUCReshapingLoss()(*random_batch(0, columns=(3,)))
     with pytest.raises(RuntimeError, match="targets must lie"):
         AUCReshapingLoss()(torch.zeros(2), torch.tensor([0, -1]))
+
+
+@given(st.lists(tied_cases, min_size=1, max_size=4), st.integers(0, 3))
+def test_false_alarms_are_weighted_up_once_the_warm_up_is_over(batches, warmup):
+    levels, negatives = (0.5, 0.8), []
+    loss = AUCReshapingLoss(levels, 0.3, false_alarm_weight=2, warmup_steps=warmup, reduction="none")
+    for step, batch in enumerate(batches):
+        scores, labels = zip(*batch, strict=True)
+        negatives += [score for score, label in batch if not label]
+        started = step >= warmup
+        expected = literal_losses(scores, labels, negatives, levels, [0.3 * started] * 2)
+        for place, (score, label) in enumerate(batch):
+            if started and not label:
+                expected[place] *= 1 + 2 * sum(not is_missed(score, negatives, level) for level in levels)
+        assert loss(torch.tensor(scores), torch.tensor(labels)).tolist() == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_warm_up_counts_training_steps_and_survives_a_checkpoint():
+    first, second = (AUCReshapingLoss(warmup_steps=2) for _ in range(2))
+    first(*random_batch(0))
+    first.eval()(*random_batch(1))
+    second.load_state_dict(first.state_dict())
+    second(*random_batch(2))
+    assert second.last_boosted == 0
+    second(*random_batch(3))
+    assert second.last_boosted > 0
+
+
+def test_label_smoothing_is_that_of_torch_with_each_sample_at_its_own_weight():
+    logits, weights = random_batch(0, columns=(3,))[0], torch.tensor([1.0, 3.0, 0.5])
+    for count, options in ((2, {}), (3, {"task": "multiclass", "critical_classes": 2})):
+        classes = torch.arange(64) % count
+        loss = AUCReshapingLoss(boosts=0, label_smoothing=0.1, class_weights=weights[:count], **options)
+        each = F.cross_entropy(logits[:, :count], classes, label_smoothing=0.1, reduction="none")
+        expected = (each * weights[classes]).sum() / weights[classes].sum()
+        torch.testing.assert_close(loss(logits[:, :count], classes), expected)

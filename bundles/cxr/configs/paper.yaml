@@ -14,6 +14,9 @@ lr: 1.0e-2
 weight_decay: 1.0e-5
 boosts: 0.2
 boost_specificities: [0.90, 0.92, 0.95, 0.98]
+false_alarm_weight: 0
+warmup: 0
+label_smoothing: 0
 class_weights: true
 weighted_sampling: true
 select_by: loss

@@ -13,6 +13,9 @@ weight_decay: 1.0e-5
 # The best row of the paper's table for each task.
 boosts: $0.2 if str(@task).startswith("five") else 0.1
 boost_specificities: $[0.95] if @task == "birads" else [0.90, 0.92, 0.95, 0.98]
+false_alarm_weight: 0
+warmup: 0
+label_smoothing: 0
 class_weights: true
 weighted_sampling: true
 select_by: loss

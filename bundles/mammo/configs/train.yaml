@@ -54,6 +54,9 @@ weight_decay: 1.0e-2
 loss: auc_reshaping
 boosts: 0.2
 boost_specificities: [0.90, 0.92, 0.95, 0.98]
+false_alarm_weight: 0.5
+warmup: 0.5  # the share of the steps before reshaping starts
+label_smoothing: 0.1
 class_weights: true
 weighted_sampling: false
 select_by: partial_auc
@@ -119,7 +122,10 @@ loss_weights: $data.balancing_weights(@train#dataset.labels) if @options.class_w
 loss_function:
   _target_: monai_reshape.losses.AUCReshapingLoss
   specificities: $@options.boost_specificities
-  boosts: $@options.boosts if @options.loss == "auc_reshaping" else 0
+  boosts: $@options.boosts if @options.reshapes else 0
+  false_alarm_weight: $@options.false_alarm_weight if @options.reshapes else 0
+  warmup_steps: $int(@options.warmup * @options.epochs * len(@train#dataloader))
+  label_smoothing: $@options.label_smoothing
   task: $@options.task_kind
   critical_classes: $@options.critical_classes
   class_weights: "@loss_weights"

@@ -13,6 +13,9 @@ lr: 6.3e-5
 weight_decay: 3.2e-4
 loss: cross_entropy
 sparsity: 0.22  # a beta of 1.6e-4 on the sum of 46 x 30 cells
+false_alarm_weight: 0
+warmup: 0
+label_smoothing: 0
 class_weights: false
 weighted_sampling: true
 select_by: auc

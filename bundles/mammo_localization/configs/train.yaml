@@ -57,6 +57,9 @@ weight_decay: 1.0e-2
 loss: auc_reshaping
 boosts: 0.2
 boost_specificities: [0.90, 0.92, 0.95, 0.98]
+false_alarm_weight: 0.5
+warmup: 0.5  # the share of the steps before reshaping starts
+label_smoothing: 0
 sparsity: 0.22
 class_weights: false
 weighted_sampling: true  # or most batches this small would hold no positive
@@ -129,7 +132,10 @@ loss_weights: $data.balancing_weights(@train_labels) if @options.class_weights e
 loss_function:
   _target_: monai_reshape.losses.LocalizationLoss
   specificities: $@options.boost_specificities
-  boosts: $@options.boosts if @options.loss == "auc_reshaping" else 0
+  boosts: $@options.boosts if @options.reshapes else 0
+  false_alarm_weight: $@options.false_alarm_weight if @options.reshapes else 0
+  warmup_steps: $int(@options.warmup * @options.epochs * len(@train#dataloader))
+  label_smoothing: $@options.label_smoothing
   sparsity: $@options.sparsity
   class_weights: "@loss_weights"
 optimizer:
