@@ -65,7 +65,7 @@ class AUCReshapingLoss(nn.Module):
         false_alarm_weight: a negative's loss is multiplied by 1 plus this for each threshold that it lies above.
         warmup_steps: for this many calls in training mode, nothing is boosted or weighted up.
         label_smoothing: the share of each target that is spread evenly over the classes. A sample keeps the weight of
-            its own class, unlike in `torch.nn.CrossEntropyLoss`, where a rare class's weight would pull at every sample.
+            its own class, unlike in `torch.nn.CrossEntropyLoss`, where a rare class's weight pulls at every sample.
         form: ``"logit"`` or ``"probability"``. Equation 1 is undefined for ``p <= b``; ours equals it for
             ``p >= b / 0.9`` and below that keeps ten times the cross-entropy's gradient.
         adaptive: multiply each boost by a moving average of the missed positives' distance to its threshold, measured

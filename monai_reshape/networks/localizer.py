@@ -6,6 +6,7 @@ The design is the globally aware multiple-instance classifier of Shen et al. (Me
 from typing import NamedTuple
 
 import torch
+from monai.data import MetaTensor
 from torch import Tensor, nn
 
 from monai_reshape.errors import InputError
@@ -137,6 +138,6 @@ class LocalizingClassifier(BackboneNetwork):
     def _standardise(self, images: Tensor) -> Tensor:
         if images.ndim != 4 or images.shape[1] != 1:
             raise InputError(f"expected grey images (N, 1, rows, columns), got {tuple(images.shape)}")
-        images = images.as_subclass(Tensor).to(self.head.weight.dtype)
+        images = (images.as_tensor() if isinstance(images, MetaTensor) else images).to(self.head.weight.dtype)
         centred = images - images.mean((2, 3), keepdim=True)
         return centred / centred.square().mean((2, 3), keepdim=True).clamp(min=MIN_DEVIATION**2).sqrt()

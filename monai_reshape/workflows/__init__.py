@@ -10,9 +10,10 @@ from monai_reshape.workflows.map_files import MapWriter
 from monai_reshape.workflows.monitor import TrainingMonitor
 from monai_reshape.workflows.one_class import OneClassInferer, OneClassOptions, one_class_cohort
 from monai_reshape.workflows.output_folder import OutputFolder
-from monai_reshape.workflows.process import distributed, explain_errors, local_device, start, stop
+from monai_reshape.workflows.process import distributed, local_device, start, stop
 from monai_reshape.workflows.run_folder import RunFolder
 from monai_reshape.workflows.run_options import EvaluateOptions, InferenceOptions, JudgingOptions, ScoringOptions
+from monai_reshape.workflows.stopping import explain_errors
 from monai_reshape.workflows.train_options import LocalizationOptions, MammoOptions, TrainOptions
 from monai_reshape.workflows.training import begin_run, finish_run, preprocessing_key, run_config
 from monai_reshape.workflows.unusual import TrainingMoments, UnusualMarks

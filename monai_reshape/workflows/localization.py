@@ -1,6 +1,7 @@
 """Judging a network's maps against outlined lesions, and picturing them."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ from scipy.special import expit
 
 from monai_reshape import ranks
 from monai_reshape.data.decoding import for_each_file
-from monai_reshape.errors import InputError
+from monai_reshape.errors import InputError, listing
 from monai_reshape.reports.formatting import count
 from monai_reshape.reports.gallery import PICTURE_SIZE, SHOWN, picture_uri
 from monai_reshape.reports.localization import Judged, evaluate_localization
@@ -70,6 +71,8 @@ class MapJudge(MapInferer):
         self.rows: list[dict[int, np.ndarray]] = []  # for each finding, {image: its rows among the lesions}
         self._judged: dict[int, list[Judged]] = {}
         self._pictures: dict[int, str] = {}
+        self._lost: dict[int, str] = {}
+        self._note = cohort.note
         if self.active:
             check_saliency(network, config["image_size"])
         if path:
@@ -107,6 +110,12 @@ class MapJudge(MapInferer):
         test = self.images.at[index, "split"] == "test"
         if not (test or (self.images.at[index, "split"] == "validation" and any(index in r for r in self.rows))):
             return
+        try:
+            self._use(index, log_odds, test)
+        except InputError as error:  # a file that has changed since the checks must not cost a finished training
+            self._lost[index] = str(error)
+
+    def _use(self, index: int, log_odds: np.ndarray, test: bool) -> None:
         maps = self.place(index, log_odds)
         self._judged[index] = [self._judge(index, maps, finding) for finding in range(len(self.rows))]
         if test:
@@ -155,15 +164,18 @@ class MapJudge(MapInferer):
         """Picture the network's present maps of a few validation images, the same ones each time."""
         overlays = []
         for index in self._examples("validation") if self.active else ():
-            image = self.preprocessing(self.files[index])
-            maps = saliency_of(self.network, torch.as_tensor(np.asarray(image))[None]).maps
-            overlays.append(self._overlay(index, image, self.question.finding_maps(maps)[0].cpu().numpy()))
+            with suppress(InputError):  # `located` names the files that were lost
+                image = self.preprocessing(self.files[index])
+                maps = saliency_of(self.network, torch.as_tensor(np.asarray(image))[None]).maps
+                overlays.append(self._overlay(index, image, self.question.finding_maps(maps)[0].cpu().numpy()))
         return overlays
 
     def located(self) -> Located | None:
         """Return the results of all ranks, once the evaluator has run; None if inactive. Every rank must call this."""
         if not self.active:
             return None
+        if lost := list(ranks.gather_by_index(self._lost).values()):
+            self._note(f"The maps of {count(len(lost), 'image')} could not be judged: {listing(lost, '; ')}")
         judged = ranks.gather_by_index(self._judged)
         results: dict[str, Any] = {}
         for finding, (role, name) in enumerate(zip(ROLES[: len(self.rows)], self.question.findings, strict=False)):

@@ -130,8 +130,9 @@ class OneClassInferer(Inferer):
 
     @cached_property
     def _reference(self) -> Tensor:
-        images = self.run.images()
-        folder = self.moments.cohort.folder if self.moments else Path(self.run.config["dataset_dir"])
+        if self.moments:
+            return self.moments.cache.inputs(draw_reference(self.moments.cohort.images["split"], PAPER_REFERENCES))
+        images, folder = self.run.images(), Path(self.run.config["dataset_dir"])
         files = [folder / name for name in images["image"].iloc[draw_reference(images["split"], PAPER_REFERENCES)]]
         levels = list(decode_all(files, self.preprocessing, "Reading the reference"))
         if failure := next((item for item in levels if isinstance(item, InputError)), None):

@@ -11,7 +11,6 @@ from torch.nn.parallel import DistributedDataParallel
 
 from monai_reshape import ranks
 from monai_reshape.errors import InputError
-from monai_reshape.workflows.stopping import explain_errors as explain_errors
 
 GROUP_TIMEOUT = timedelta(minutes=60)  # a rank may wait this long while another writes the report or fills its cache
 

@@ -14,7 +14,7 @@ from monai.bundle import ConfigParser
 from monai.transforms import Transform
 
 from monai_reshape.errors import InputError
-from monai_reshape.networks.weights import read_checkpoint
+from monai_reshape.handlers.resume import load_tensors
 from monai_reshape.stats import OperatingPoint
 from monai_reshape.stats.rescored import read_point
 from monai_reshape.tables import parse_numbers, read_table
@@ -115,7 +115,7 @@ class RunFolder:
             self.require("one_class" if one_class else "classifier")
         network = self._build("network_def")
         try:
-            network.load_state_dict(read_checkpoint(self._file(MODEL)))
+            network.load_state_dict(load_tensors(self._file(MODEL)))
         except RuntimeError as error:
             raise InputError(f"{self.path / MODEL} does not fit the network in {CONFIG}; restore both files") from error
         return network.eval()

@@ -62,6 +62,9 @@ def begin_run(output: OutputFolder, config: dict[str, Any], cohort: Cohort, cach
     grouping = [*GROUP_COLUMNS * (cohort.question.unit == "breast"), *["class_index"] * bool(cohort.question.classes)]
     grouping += ["benign_label"] * bool(cohort.question.benign)
     images = cohort.images[["image", "patient", "split", "label", *grouping]].assign(fingerprint=cache.fingerprints)
+    # Ranks that disagree would each train on what another holds out.
+    ranks.check_same(images.itertuples(), "images, labels or splits")
+    ranks.check_same([item for item in config.items() if item[0] not in MAY_CHANGE], "settings")
     output.claim()
     ranks.on_first_rank(lambda: _store_or_compare(RunFolder(output.path), config, images))
 

@@ -14,8 +14,7 @@ from monai_reshape import ranks
 from monai_reshape.data import BatchLoader, CachedImages, ImageCache
 from monai_reshape.errors import InputError
 from monai_reshape.handlers import ImageResponseCollector
-from monai_reshape.handlers.resume import save_tensors
-from monai_reshape.networks.weights import read_checkpoint
+from monai_reshape.handlers.resume import load_tensors, save_tensors
 from monai_reshape.reports.formatting import percent
 from monai_reshape.response import FeatureRecorder, ImageResponse, NoFeaturesError, look_at
 from monai_reshape.response.features import joined
@@ -36,7 +35,7 @@ def draw_reference(splits: pd.Series, count: int) -> np.ndarray:
 
 def read_response(run: RunFolder) -> tuple[ImageResponse, np.ndarray]:
     """Return a run's scorer, and the rising scores of its validation and calibration images."""
-    stored = read_checkpoint(run.path / RESPONSE)
+    stored = load_tensors(run.path / RESPONSE)
     if not isinstance(stored, dict) or stored.get("format_version") != RESPONSE_VERSION:
         raise InputError(
             f"{run.path / RESPONSE} is not of format {RESPONSE_VERSION}; use the release of monai_reshape that wrote it"

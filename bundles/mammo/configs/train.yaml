@@ -107,7 +107,7 @@ cache:
   cache_dir: $@options.cache_dir
   key: $workflows.preprocessing_key(@options)
 inputs: $workflows.feed(@options, @network, @cache)
-maps: $workflows.MapJudge(@options, @cohort, @preprocessing, @network, @config)
+maps: $workflows.MapJudge(@options, @cohort, @cache.read_again, @network, @config)
 augmentation:
   _target_: monai_reshape.transforms.RandAugmentBatch
   flip: 0  # every breast faces one way
@@ -304,6 +304,6 @@ run:
   - "@train#trainer"
   - $workflows.begin_run(@output, @config, @cohort, @cache)
   - $@output.finished or @train#trainer.run()
-  - $workflows.finish_run(@output, @config, @cohort, @best_epoch, @held_out#evaluator, @preprocessing, @maps)
+  - $workflows.finish_run(@output, @config, @cohort, @best_epoch, @held_out#evaluator, @cache.read_again, @maps)
 finalize:
   - $workflows.stop()

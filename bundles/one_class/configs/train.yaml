@@ -189,6 +189,6 @@ run:
   - "@train#trainer"
   - $workflows.begin_run(@output, @config, @cohort, @cache)
   - $@output.finished or @train#trainer.run()
-  - $workflows.finish_run(@output, @config, @cohort, @best_epoch, @held_out#evaluator, @preprocessing)
+  - $workflows.finish_run(@output, @config, @cohort, @best_epoch, @held_out#evaluator, @cache.read_again)
 finalize:
   - $workflows.stop()
