@@ -18,11 +18,18 @@ CHECKPOINT_VERSION = 1
 
 def save_tensors(path: str | Path, content: Mapping[str, Any]) -> None:
     """`torch.save`, atomically."""
-    with atomic_path(path) as partial, partial.open("wb") as file:
+    with atomic_path(path) as partial:
+        _write(partial, content)
+
+
+def _write(path: Path, content: Mapping[str, Any]) -> None:
+    with path.open("wb") as file:
         try:
             torch.save(content, file)
-        except RuntimeError as error:  # after a failed write, closing the archive fails too, and hides the cause
-            raise (error.__context__ if isinstance(error.__context__, OSError) else error) from None
+        except RuntimeError as error:  # once a write is broken off, closing the archive fails too, and hides the cause
+            if isinstance(error.__context__, OSError | SystemExit | KeyboardInterrupt):
+                raise error.__context__ from None
+            raise
 
 
 def load_tensors(path: str | Path) -> Any:
@@ -71,9 +78,11 @@ class ResumeHandler:
         def write() -> None:
             states = {name: part.state_dict() for name, part in self._parts(engine).items()}
             position = {"epoch": engine.state.epoch, "iteration": engine.state.iteration}
-            if self.path.exists():
-                self.path.replace(self.previous)
-            save_tensors(self.path, {"format_version": CHECKPOINT_VERSION, **position, **states})
+            self._drop_previous()  # so that the disk never holds three
+            with atomic_path(self.path) as partial:
+                _write(partial, {"format_version": CHECKPOINT_VERSION, **position, **states})
+                if self.path.exists():
+                    self.path.replace(self.previous)
 
         ranks.on_first_rank(write)
 

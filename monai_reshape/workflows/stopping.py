@@ -47,6 +47,7 @@ def explain_errors() -> None:
             signal.raise_signal(number)
         with suppress(OSError):
             os.write(2, os.fsencode(f"error: stopped by SIGTERM. {_way_on()}\n"))  # print is not re-entrant
+        sys.excepthook = lambda *_: None  # a library may turn the exit into an error of its own
         watchdog = threading.Timer(SECONDS_TO_UNWIND, os._exit, [128 + number])
         watchdog.daemon = True
         watchdog.start()

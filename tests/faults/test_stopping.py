@@ -11,6 +11,7 @@ import torch
 
 from monai_reshape.data import pixel_store
 from monai_reshape.errors import InputError
+from monai_reshape.handlers.resume import load_tensors
 from monai_reshape.transforms import LoadRadiograph
 from tests.faults.jobs import PATIENCE, Job, during_epoch, same_results
 from tests.workflows.conftest import run
@@ -69,6 +70,24 @@ def test_a_signal_is_named_and_the_run_resumes_exactly(small, unbroken, tmp_path
 def signal_in_second_epoch(number):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a test runner in the background ignores it
     during_epoch(2, partial(signal.raise_signal, number))
+
+
+def terminate_within_a_write():
+    save = torch.save
+
+    class Interrupted(io.BytesIO):
+        def write(self, content):
+            if self.tell() > 10_000 and signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+                signal.raise_signal(signal.SIGTERM)
+            return super().write(content)
+
+    torch.save = lambda content, file: save(content, Interrupted() if content["epoch"] == 2 else file)
+
+
+def test_sigterm_while_saving_leaves_the_checkpoint_before(small, tmp_path):
+    assert "SIGTERM" in Job("train", terminate_within_a_write, **small, output_dir=tmp_path).fails(143)
+    assert [file.name for file in tmp_path.glob("*checkpoint*")] == ["checkpoint.pt"]
+    assert load_tensors(tmp_path / "checkpoint.pt")["epoch"] == 1
 
 
 def exhaust_memory():
