@@ -54,6 +54,8 @@ def _opened(path: Path) -> Iterator[Any]:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise InputError(f"{path} unpacks to more than 2 GiB; save the table as CSV")
+            if max(member.compress_size for member in archive.infolist()) > path.stat().st_size:
+                raise ValueError("a part is longer than the file")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which we do not read
             with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:

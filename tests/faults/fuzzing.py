@@ -30,19 +30,11 @@ from tests.radiographs.making import CODECS, item, lut, picture, write_compresse
 EXTRA_MEMORY = 2**30
 CPU_SECONDS = 5  # for one file; a sound one takes a few milliseconds
 NUMBERS = [0, 1, 2, 7, 8, 16, 17, 64, 255, 256, 0x7FFF, 0x8000, 0xFFFE, 0xFFFF, 2**24, 2**31 - 1, 2**32 - 2, 2**32 - 1]
-DICOM_WORDS = b"SQ UN OB OW US SS DS 1e308 -1e308 1e-320 nan inf \\ -".split() + [
-    b"\xfe\xff\x00\xe0",
-    b"\xfe\xff\xdd\xe0",
-    b"\xff\xd9",
-]
-TABLE_WORDS = [
-    word.encode()
-    for word in [
-        *"\",;|\t\r\n ='[]{}/\\*?()\ufeff\u0085\u00b2\u0663",
-        *["sep=", "..", "../", "~", "1e999", "nan", "null", "true", "-1", "Total", "label", "image", "split", "patient", "train", "\\ud800", "\\u0000", "XFD"],
-        *["9" * 5000, "a" * 300, "[" * 2000, " " * 20000, "," * 20000, "9999999"],
-    ]
-]
+DICOM_WORDS = b"SQ UN OB OW US SS DS 1e308 -1e308 1e-320 nan inf \\ - \xfe\xff\0\xe0 \xfe\xff\xdd\xe0 \xff\xd9".split()
+CHARACTERS = "\",;|\t\r\n ='[]{}/\\*?()\ufeff\u0085\u00b2\u0663"
+NAMES = r"sep= .. ../ ~ 1e999 nan null true -1 Total label image split patient train \ud800 \u0000 XFD"
+RUNS = ["9" * 5000, "a" * 300, "[" * 2000, " " * 20000, "," * 20000, "9999999"]
+TABLE_WORDS = [word.encode() for word in [*CHARACTERS, *NAMES.split(), *RUNS]]
 IMAGES = [f"{name}.png" for name in "abcdef"]
 
 

@@ -58,6 +58,14 @@ def test_a_damaged_row_number_in_a_workbook_is_refused(tmp_path):
         read_table(tmp_path / "t.xlsx")
 
 
+def test_a_damaged_size_in_a_workbook_is_refused(tmp_path):
+    book = bytearray(fuzzing.table_seeds(tmp_path)["book.xlsx"])
+    book[book.rindex(b"PK\1\2") + 23] = 0x7F  # the top byte of the last part's packed size
+    (tmp_path / "t.xlsx").write_bytes(book)
+    with pytest.raises(InputError, match="longer than the file"):
+        read_table(tmp_path / "t.xlsx")
+
+
 def test_only_the_chosen_one_of_many_windows_is_worked_out(tmp_path):
     tags = {"WindowCenter": [100] * 200, "WindowWidth": [100] * 200, "VOILUTSequence": lut([0, 9]) * 200}
     path = write_dicom(tmp_path / "a.dcm", picture(16), 16, uid.ImplicitVRLittleEndian, **tags)
