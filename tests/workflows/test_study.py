@@ -17,7 +17,7 @@ from monai_reshape.data import write_mammogram_phantoms
 from monai_reshape.errors import InputError
 from monai_reshape.workflows.studies import runner, summary
 from monai_reshape.workflows.studies.variants import folder_name
-from tests.workflows.conftest import command, run, run_command, same_weights, table
+from tests.workflows.conftest import command, config_files, run, run_command, same_weights, table
 
 VARIANTS = {
     "plain": {"loss": "cross_entropy"},
@@ -146,6 +146,15 @@ def test_the_command_line_reaches_every_run_and_a_variant_wins(small, tmp_path, 
     assert (paper["optimizer"]["_target_"], paper["optimizer"]["eps"]) == ("torch.optim.Adam", 1e-6)
     assert paper["augmentation"]["flip"] == own["augmentation"]["flip"] == 0.25
     assert own["loss_function"] == {"_target_": "monai_reshape.losses.AUCReshapingLoss", "boosts": 0.7}
+
+
+def test_a_config_laid_over_the_study_gives_variants_options_and_imports(small, tmp_path, analysed):
+    overlay = {"+imports": ["$import math"], "variants": {"a": {"lr": "$math.pi / 1000"}}, "optimizer#eps": 1e-5}
+    (tmp_path / "mine.yaml").write_text(yaml.safe_dump(overlay))
+    options = {name: str(value) for name, value in (small | {"output_dir": tmp_path / "s", "partitions": 1}).items()}
+    monai.bundle.run(config_file=[*config_files("study"), str(tmp_path / "mine.yaml")], **options)
+    config = config_of(tmp_path / "s/runs/a/p0-s0")
+    assert (config["lr"], config["optimizer"]["eps"]) == (pytest.approx(0.0031415927), 1e-5)
 
 
 def test_folds_test_every_image_once(small, tmp_path, analysed):
