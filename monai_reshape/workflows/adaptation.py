@@ -86,10 +86,7 @@ def adapted_state(
     device, state = next(network.parameters()).device, {}
 
     def batch(number: int) -> Tensor:
-        levels = list(decode_all([files[at] for at in groups[number]], preprocessing, "Adapting"))
-        if failure := next((item for item in levels if isinstance(item, InputError)), None):
-            raise failure
-        return to_intensities(np.array(levels)).to(device)
+        return read_batch([files[at] for at in groups[number]], preprocessing).to(device)
 
     def adapt() -> None:
         copy = deepcopy(network)
@@ -99,6 +96,14 @@ def adapted_state(
 
     ranks.on_first_rank(adapt)  # on one rank, so that their number changes nothing
     return ranks.gather(state)[0]
+
+
+def read_batch(files: Sequence[Path], preprocessing: Preprocessing) -> Tensor:
+    """Return `files` as the network sees them; one that cannot be read is an error."""
+    levels = list(decode_all(files, preprocessing, "Reading"))
+    if failure := next((item for item in levels if isinstance(item, InputError)), None):
+        raise failure
+    return to_intensities(np.array(levels))
 
 
 def _sample(files: Sequence[Path], preprocessing: Preprocessing) -> list[int]:

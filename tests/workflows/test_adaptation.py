@@ -15,6 +15,7 @@ from monai_reshape.workflows import RunFolder
 from monai_reshape.workflows.adaptation import entropy, minimize_entropy
 from monai_reshape.workflows.rescoring import joint_images
 from tests.workflows.conftest import run, run_command, stored, table
+from tests.workflows.test_trained_run import assert_same_scores
 
 
 def scores(folder, column="score"):
@@ -67,20 +68,23 @@ def test_flips_get_their_own_threshold_which_serves_again_without_the_images(job
         job("inference", "new", run_dir=away, operating_point=flipped)
     again = job("inference", "new", run_dir=away, tta="flip", operating_point=flipped)
     assert stored(again, "operating_point") == stored(flipped, "operating_point")
-    assert scores(again, "decision")[expected.index].equals(scores(flipped, "decision"))
+    assert_same_scores(table(again), flipped)
 
 
 def test_a_lean_evaluation_writes_only_the_decisions(job, plain):
     folder = job("evaluate", lean=True)
     assert {file.name for file in folder.glob("[!.]*")} == {"operating_point.json", "predictions.csv"}
-    assert scores(folder, "decision").equals(scores(plain, "decision"))
+    assert_same_scores(table(folder), plain)
 
 
-def test_a_run_that_stored_flips_keeps_them_and_its_threshold(job, plain, tmp_path):
-    flipping = changed_copy(plain, tmp_path / "run", tta="flip", dataset_dir=str(tmp_path / "gone"))
-    default, asked = job("inference", run_dir=flipping), job("inference", "asked", tta="flip")
-    assert scores(default).equals(scores(asked))
-    assert stored(default, "operating_point") == stored(plain, "operating_point")
+def test_a_run_that_stored_flips_keeps_them_and_its_threshold(job, quick, tmp_path):
+    run("train", **quick | {"epochs": 1}, tta="flip", lean=True, output_dir=(flipping := tmp_path / "run"))
+    default = job("inference", run_dir=flipping)
+    assert_same_scores(table(default), flipping)
+    assert stored(default, "operating_point") == stored(flipping, "operating_point")
+    unflipped = job("evaluate", "unflipped", run_dir=flipping, tta="none", lean=True)
+    assert not np.allclose(scores(unflipped), scores(flipping), atol=1e-5)
+    assert_threshold_is_set_on(scores(unflipped), unflipped, flipping)
 
 
 def test_an_ensemble_averages_logits_and_sets_its_threshold_on_them(job, trained, quick, tmp_path):

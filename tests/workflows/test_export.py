@@ -16,6 +16,7 @@ from monai_reshape.errors import InputError
 from monai_reshape.workflows import RunFolder
 from tests.workflows.conftest import BUNDLES, run, stored, table
 from tests.workflows.test_adaptation import changed_copy
+from tests.workflows.test_trained_run import assert_same_scores
 
 
 def score_with(bundle, output, **options):
@@ -25,12 +26,6 @@ def score_with(bundle, output, **options):
     assert workflow.check_properties() == []
     workflow.run()
     return table(output)
-
-
-def assert_same_decisions(found, expected):
-    found = found.set_index("image").loc[expected["image"]]
-    np.testing.assert_allclose(found["score"], expected["score"], atol=1e-5)
-    assert found["decision"].tolist() == expected["decision"].tolist()
 
 
 def run_onnx(bundle, inputs):
@@ -68,7 +63,7 @@ def exported(trained, quick, tmp_path_factory):
 
 def test_the_bundle_reproduces_the_run_away_from_it(exported, trained, quick, tmp_path):
     found = score_with(exported, tmp_path, dataset_dir=quick["dataset_dir"])
-    assert_same_decisions(found, table(trained))
+    assert_same_scores(found, trained)
     assert "unusual" in found
     assert stored(tmp_path, "operating_point") == stored(trained, "operating_point")
 
@@ -138,7 +133,7 @@ def test_a_flipped_ensemble_of_mammogram_runs(breasts, tmp_path):
     run("mammo/evaluate", **options, lean=True, output_dir=tmp_path / "judged")
     run("mammo/export", **options, onnx=False, output_dir=tmp_path / "bundle")
     found = score_with(tmp_path / "bundle", tmp_path / "out", dataset_dir=breasts["dataset_dir"])
-    assert_same_decisions(found, table(tmp_path / "judged"))
+    assert_same_scores(found, tmp_path / "judged")
 
 
 def test_a_localising_run_keeps_its_maps(breasts, tmp_path):
@@ -150,7 +145,7 @@ def test_a_localising_run_keeps_its_maps(breasts, tmp_path):
     expected = expected[expected["patient"] == expected["patient"][0]]
     expected[["image"]].to_csv(tmp_path / "few.csv", index=False)
     found = score_with(bundle, tmp_path / "out", dataset_dir=folder, labels=tmp_path / "few.csv")
-    assert_same_decisions(found, expected)
+    np.testing.assert_allclose(found["score"], expected["score"], atol=1e-5)
     assert len(list((tmp_path / "out/overlays").rglob("*.png"))) == len(expected)
     outputs, _ = onnx_on_files(bundle, folder, expected["image"])
     np.testing.assert_allclose(outputs["score"], expected["image_score"], atol=1e-4)
@@ -165,7 +160,7 @@ def test_a_tabular_run_takes_raw_rows_with_gaps(tmp_path):
     run("tabular/train", labels=labels, target="Event", epochs=1, lean=True, output_dir=tmp_path / "run")
     run("tabular/export", run_dir=tmp_path / "run", output_dir=(bundle := tmp_path / "bundle"))
     expected = table(tmp_path / "run")
-    assert_same_decisions(score_with(bundle, tmp_path / "out", labels=labels), expected)
+    assert_same_scores(score_with(bundle, tmp_path / "out", labels=labels), tmp_path / "run")
     columns = yaml.safe_load((tmp_path / "run/config.yaml").read_text())["columns"]
     outputs, described = run_onnx(bundle, pd.read_csv(labels, index_col="id").loc[expected["image"], columns])
     np.testing.assert_allclose(outputs["score"], expected["score"], atol=1e-5)

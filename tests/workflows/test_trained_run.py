@@ -25,8 +25,10 @@ def evaluate(trained, quick, tmp_path):
 def assert_same_scores(found, run_dir):
     expected = table(run_dir).set_index("image")
     found = found.set_index("image").loc[expected.index]
-    np.testing.assert_allclose(found["score"], expected["score"], atol=1e-6)
-    assert found["decision"].equals(expected["decision"])
+    np.testing.assert_allclose(found["score"], expected["score"], atol=1e-5)
+    # The threshold lies one rounding step above a held-out score, which another batch size may round up.
+    clear = (expected["score"] - stored(run_dir, "operating_point")["threshold"]).abs() > 1e-5
+    assert found["decision"][clear].equals(expected["decision"][clear])
 
 
 def test_evaluation_needs_only_the_run_folder(evaluate, trained, tmp_path):

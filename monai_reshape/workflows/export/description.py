@@ -49,7 +49,7 @@ def bundle_metadata(model: Model, authors: str | None, data_source: str | None) 
     else:
         given = {"type": "tuples", "format": "raw", "value_range": []}
         meanings = [f"column {name}" for name in model.run.config["columns"]]
-    logits = [f"logit of {name}" for name in question.classes or [question]]
+    logits = [f"logit of {name}" for name in question.classes or [str(question)]]
     return {
         "schema": SCHEMA,
         "version": "1.0.0",
@@ -84,10 +84,10 @@ def onnx_metadata(model: Model) -> dict[str, str]:
     """Return what someone who has only the ONNX file must know."""
     if model.run.kind == "tabular":
         given = {"columns": json.dumps(model.run.config["columns"])}
-        meaning = "the raw numbers of `columns`, in that order; NaN where one is missing"
+        meaning = "raw numbers, in the order of `columns` in the metadata; NaN where one is missing"
     else:
         given = {"preprocessing": json.dumps(model.components["preprocessing"])}
-        meaning = "values in [0, 1], bone bright, as `preprocessing` makes them from a file"
+        meaning = "values in [0, 1], bone bright, as `preprocessing` in the metadata makes them from a file"
     return given | {
         "input": f"{input_name(model)}: float32 (batch, {', '.join(map(str, model.shape))}); {meaning}",
         "positive": str(model.run.question),

@@ -11,11 +11,11 @@ import torch
 from monai.utils import ensure_tuple_rep
 from torch import Tensor, nn
 
-from monai_reshape.data.decoding import decode_all, to_intensities
 from monai_reshape.errors import InputError
 from monai_reshape.networks.averaging import Ensemble, FlipAveraged
 from monai_reshape.stats import OperatingPoint
 from monai_reshape.tables import parse_numbers, read_table
+from monai_reshape.workflows.adaptation import read_batch
 from monai_reshape.workflows.rescoring import SAME_SPLIT
 from monai_reshape.workflows.run_folder import CONFIG, RunFolder
 from monai_reshape.workflows.scorer import Scorer
@@ -64,10 +64,7 @@ def image_model(run: Scorer) -> Model:
     files = [run.images_dir / name for name in chosen["image"]]
 
     def examples(preprocessing: Any) -> tuple[Tensor, np.ndarray]:
-        levels = list(decode_all(files, preprocessing, "Checking"))
-        if failure := next((item for item in levels if isinstance(item, InputError)), None):
-            raise failure
-        return to_intensities(np.array(levels)), chosen.get("image_score", chosen["score"]).to_numpy()
+        return read_batch(files, preprocessing), chosen.get("image_score", chosen["score"]).to_numpy()
 
     present = all(file.is_file() for file in files)
     if run.options.run_images and not present:
