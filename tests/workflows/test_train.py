@@ -171,7 +171,7 @@ def test_a_used_or_busy_folder_is_left_alone(trained, quick, tmp_path):
     holder.claim()
     with pytest.raises(InputError, match="another job"):
         run("train", **quick, output_dir=tmp_path)
-    (tmp_path / "thesis.txt").touch()
+    holder.finish((tmp_path / "thesis.txt").touch)
     with pytest.raises(InputError, match="not empty"):
         run("train", **quick, output_dir=tmp_path, resume=True)
 
