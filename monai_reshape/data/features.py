@@ -20,8 +20,8 @@ BLOCK = 256  # images in one file; a killed job loses at most one block
 class FeatureCache:
     """The features of every image of an `ImageCache`, stored beside it. Constructing it works out those not there yet.
 
-    A block's file is named after the function and its images' pixels, so a stale one is never read. Ranks and jobs
-    take the blocks that nobody else is working on.
+    A block's file is named after the function and its images' pixels, so a stale one is never read. Ranks share
+    the work, and each then holds all the features in memory.
 
     Args:
         images: the inputs of `extract`.
@@ -36,9 +36,11 @@ class FeatureCache:
         self.images, self.extract, self.key, self.batch_size = images, extract, key, batch_size
         starts = range(0, len(images), BLOCK)
         try:
-            for start in starts[ranks.rank() :: ranks.world_size()]:
+            for start in ranks.progress(starts[ranks.rank() :: ranks.world_size()], "Features"):
                 self._block(start)
-            self.values = torch.cat([self._block(start) for start in ranks.progress(starts, "Features")])
+            self.values = torch.empty(len(images), self._block(0).shape[1])
+            for start in starts:
+                self.values[start : start + BLOCK] = self._block(start)
         except OSError as error:
             raise InputError(f"cannot write the cache in {images.folder}: {error.strerror}; set --cache_dir") from error
 

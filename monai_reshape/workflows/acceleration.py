@@ -60,7 +60,7 @@ class TrainingInferer(Inferer):
         if self.compile and self._compiled is None:
             self._compiled = torch.compile(network)
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None and inputs.ndim > 2):
-            return (self._compiled or network)(inputs, *args, **kwargs)
+            return (network if self._compiled is None else self._compiled)(inputs, *args, **kwargs)
 
 
 def feed(options: TrainOptions, network: torch.nn.Module, cache: ImageCache) -> Inputs:
@@ -69,7 +69,7 @@ def feed(options: TrainOptions, network: torch.nn.Module, cache: ImageCache) -> 
     if isinstance(network, RadiographClassifier) and network.frozen:
         key = hashlib.sha256(f"{network.architecture} {device.type}".encode())
         for tensor in (network.mean, network.std, *network.backbone.state_dict().values()):
-            key.update(tensor.cpu().contiguous().numpy())
+            key.update(tensor.cpu().numpy().tobytes())
         return FeatureCache(cache, lambda images: network.features(images.to(device)), key.digest(), options.batch_size)
     size = 2 * len(cache) * prod(cache.shape)
     if device.type == "cuda" and size < GPU_SHARE_FOR_IMAGES * torch.cuda.mem_get_info(device)[0]:

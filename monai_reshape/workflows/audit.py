@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from monai.engines import Evaluator
 
-from monai_reshape.data import BatchLoader, CachedImages
+from monai_reshape.data import BatchLoader, CachedImages, ImageCache
 from monai_reshape.data.duplicates import copies_across_splits, sketches
 from monai_reshape.data.samplers import own_shard
 from monai_reshape.errors import InputError
@@ -51,13 +51,14 @@ def audit_run(
     run: RunFolder,
     output: OutputFolder,
     cohort: Cohort,
-    dataset: CachedImages,
+    cache: ImageCache,
     evaluator: Evaluator,
     by_label: ResponseScoreHandler,
     by_image: ResponseScoreHandler,
 ) -> None:
     """Run `evaluator` with the two handlers, and write ``review.csv``, ``duplicates.csv`` and ``review.html``."""
-    cohort.note_changed_pixels(dataset.cache)
+    cohort.note_changed_pixels(cache)
+    dataset = CachedImages(cache, cohort.labels)
     output.claim()
     evaluator.run()
     if not by_image.listening:

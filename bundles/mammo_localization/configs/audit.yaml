@@ -57,6 +57,6 @@ initialize:
   - $@options.check()
   - $workflows.start(@local_device)
 run:
-  - $workflows.audit_run(@options, @trained, @output, @cohort, @dataset, @evaluator, @by_label, @by_image)
+  - $workflows.audit_run(@options, @trained, @output, @cohort, @cache, @evaluator, @by_label, @by_image)
 finalize:
   - $workflows.stop()

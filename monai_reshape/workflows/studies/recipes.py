@@ -78,7 +78,7 @@ class Recipe:
         """Whether it trains with the reshaping loss."""
         loss = self.config.get("loss_function")
         replaced = isinstance(loss, dict) and not str(loss.get("_target_")).startswith("monai_reshape.")
-        return not replaced and "reshaping" in str(self.options.get("loss"))
+        return not replaced and self.options.get("loss") == "auc_reshaping"
 
 
 def check_comparable(recipes: list[Recipe]) -> None:
