@@ -1,6 +1,6 @@
 """What the bundles share: options, the process group, cohorts and run folders."""
 
-from monai_reshape.workflows.acceleration import TrainingInferer, feed, keep_freed_memory
+from monai_reshape.workflows.acceleration import TrainingInferer, feed
 from monai_reshape.workflows.audit import AuditOptions, audit_cohort, audit_run, shuffled_loader
 from monai_reshape.workflows.cohort import Cohort, keep_copies_together, training_cohort
 from monai_reshape.workflows.evaluation import evaluate_run, evaluation_cohort, leave_out_seen
@@ -49,7 +49,6 @@ __all__ = [
     "finish_run",
     "images_to_score",
     "keep_copies_together",
-    "keep_freed_memory",
     "leave_out_seen",
     "local_device",
     "one_class_cohort",

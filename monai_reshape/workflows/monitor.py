@@ -104,7 +104,9 @@ class TrainingMonitor:
             batch = engine.prepare_batch(next(iter(self.evaluator.state.dataloader or ())), engine.state.device)
             if batch[0].ndim == 4:
                 self.writer.add_images("train/inputs", batch[0][:SAMPLE_INPUTS], step)
-        if self.sensitivity:
+        # An epoch on rows or on cached features can take less time than drawing its curve.
+        wanted = engine.state.output["image"].ndim > 2 or engine.state.epoch == engine.state.max_epochs
+        if self.sensitivity and wanted:
             scores, labels = (part[:, 0] for part in self.sensitivity.last_cases)
             figure = roc_figure(scores, labels, [self.sensitivity.specificity])
             self.writer.add_figure("validation/roc", figure, step, close=False)

@@ -1,5 +1,7 @@
 """Starting and ending a bundle's process: device, process group, seed."""
 
+import atexit
+import gc
 import os
 from datetime import timedelta
 
@@ -11,6 +13,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 from monai_reshape import ranks
 from monai_reshape.errors import InputError
+from monai_reshape.workflows.acceleration import keep_freed_memory
+from monai_reshape.workflows.config import from_command_line
 
 GROUP_TIMEOUT = timedelta(minutes=60)  # a rank may wait this long while another writes the report or fills its cache
 
@@ -46,6 +50,9 @@ def start(device: torch.device | str, seed: int = 0) -> None:
         dist.init_process_group("nccl" if on_gpu else "gloo", timeout=GROUP_TIMEOUT)
     pd.set_option("mode.string_storage", "python")  # Arrow's strings cannot hold a file name that is not UTF-8
     set_determinism(seed)
+    if from_command_line():  # these change the whole process, so a program that calls a bundle is left alone
+        keep_freed_memory()
+        atexit.register(gc.freeze)  # or the interpreter spends its last second collecting MONAI's modules
 
 
 def stop() -> None:

@@ -67,6 +67,11 @@ def test_tensorboard_has_everything(trained):
     assert {*expected.split(), "validation/sensitivity_specificity"} <= set(tags["scalars"])
 
 
+def test_the_roc_curve_is_drawn_once_for_cached_features(trained, quick, tmp_path):
+    run("train", **quick, output_dir=tmp_path, frozen=True)
+    assert [len(events(folder).Images("validation/roc")) for folder in (trained, tmp_path)] == [3, 1]
+
+
 def test_cross_entropy_is_boost_zero_and_the_boost_matters(trained, quick, tmp_path):
     run("train", **quick, output_dir=tmp_path / "plain", loss="cross_entropy")
     run("train", **quick, output_dir=tmp_path / "zero", boosts=0)

@@ -293,7 +293,6 @@ held_out:
 initialize:
   - $workflows.explain_errors()
   - $@options.check()
-  - $workflows.keep_freed_memory()
   - $workflows.start(@local_device, @options.seed)
 run:
   # Building these checks the folder, the table, the weights, the lesions and every image, before anything is written.
