@@ -15,6 +15,7 @@ from monai.transforms import Transform
 
 from monai_reshape.errors import InputError
 from monai_reshape.handlers.resume import load_tensors
+from monai_reshape.networks.averaging import with_tta
 from monai_reshape.stats import OperatingPoint
 from monai_reshape.stats.rescored import read_point
 from monai_reshape.tables import parse_numbers, read_table
@@ -109,10 +110,22 @@ class RunFolder:
         """The key of the cache that training filled."""
         return component_key(self.config, "preprocessing")
 
-    def network(self, one_class: bool = False) -> torch.nn.Module:
-        """Return the trained classifier or, with `one_class`, autoencoder; on the CPU, in eval mode, unflipped."""
-        if one_class or self.kind == "one_class":
-            self.require("one_class" if one_class else "classifier")
+    def network(self) -> torch.nn.Module:
+        """Return the classifier whose scores the threshold is for, with the run's flips; on the CPU, in eval mode."""
+        return with_tta(self.bare_network(), self.tta)
+
+    def bare_network(self) -> torch.nn.Module:
+        """Return the classifier of ``model.pt``, without test-time flips."""
+        if self.kind == "one_class":
+            self.require("classifier")
+        return self._trained()
+
+    def autoencoder(self) -> torch.nn.Module:
+        """Return the network of a ``one_class`` run."""
+        self.require("one_class")
+        return self._trained()
+
+    def _trained(self) -> torch.nn.Module:
         network = self._build("network_def")
         try:
             network.load_state_dict(load_tensors(self._file(MODEL)))

@@ -49,13 +49,13 @@ class Scorer(RunFolder):
         self.as_stored = self.flips == [self.tta] and not self.adapts
         self.images_dir = options.run_images or Path(self.config["dataset_dir"])
 
-    def network(self, one_class: bool = False) -> nn.Module:
+    def network(self) -> nn.Module:
         """Return the network that scores, the same one each time."""
         return self._network
 
     @cached_property
     def _network(self) -> nn.Module:
-        members = [with_tta(run.network(), tta) for run, tta in zip(self.runs, self.flips, strict=True)]
+        members = [with_tta(run.bare_network(), tta) for run, tta in zip(self.runs, self.flips, strict=True)]
         return (members[0] if len(members) == 1 else Ensemble(members)).eval()
 
     def images(self) -> pd.DataFrame:

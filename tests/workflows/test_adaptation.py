@@ -55,7 +55,7 @@ def test_flips_get_their_own_threshold_which_serves_again_without_the_images(job
     folder, names = RunFolder(plain), table(plain)["image"]
     images = torch.stack([folder.preprocessing()(quick["dataset_dir"] / name).as_tensor() for name in names])
     with torch.no_grad():
-        logits = folder.network()(torch.cat([images, images.flip(3)])).view(2, -1).mean(0)
+        logits = folder.bare_network()(torch.cat([images, images.flip(3)])).view(2, -1).mean(0)
     expected = pd.Series(expit(logits.numpy()), names).sort_index()
     flipped = job("evaluate", tta="flip")
     np.testing.assert_allclose(scores(flipped), expected, atol=1e-4)

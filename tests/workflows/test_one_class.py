@@ -61,7 +61,7 @@ def test_a_plain_folder_of_normal_images_then_labelled_ones(small, tmp_path, cap
     assert "with normal as positive" in capsys.readouterr().out
     first, folder = table(tmp_path / "run/evaluation").iloc[0], RunFolder(tmp_path / "run")
     image = folder.preprocessing()(small["dataset_dir"] / first["image"])[None]
-    error = (folder.network(one_class=True)(image) - image).square().mean().item()
+    error = (folder.autoencoder()(image) - image).square().mean().item()
     assert first["score"] == pytest.approx(error / (1 + error), rel=1e-3)
 
 
@@ -71,7 +71,7 @@ def test_the_papers_overlay_scores_as_the_literal_loop_does(small, tmp_path):
     first, folder = table(tmp_path / "run").iloc[0], RunFolder(tmp_path / "run")
     names = [first["image"], *folder.images().query("split == 'train'")["image"]]
     images = torch.stack([folder.preprocessing()(small["dataset_dir"] / name).as_tensor() for name in names])
-    expected = literal_scores(folder.network(one_class=True), images[:1], images[1:], ["decoder.5.0", "decoder.6"])
+    expected = literal_scores(folder.autoencoder(), images[:1], images[1:], ["decoder.5.0", "decoder.6"])
     assert first["score"] / (1 - first["score"]) == pytest.approx(-expected.item(), rel=0.02)
 
 

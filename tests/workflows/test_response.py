@@ -80,7 +80,7 @@ def test_inference_marks_foreign_images_from_the_run_folder_alone(trained, quick
         return torch.stack([stored.preprocessing()(folder / name) for name in names])
 
     reference = load(quick["dataset_dir"], splits.get_group("train"))
-    expected = response_scores(stored.network(), load(tmp_path / "new", found["image"]), reference)
+    expected = response_scores(stored.bare_network(), load(tmp_path / "new", found["image"]), reference)
     np.testing.assert_allclose(found["response"], expected, rtol=0.01)
 
     (run_dir / "response.pt").unlink()

@@ -96,7 +96,7 @@ def test_the_papers_settings_make_normal_the_positive_class(trained, quick, tmp_
 
 def test_frozen_training_from_a_file_changes_only_the_head(trained, quick, tmp_path):
     run("train", **quick | {"weights": trained / "model.pt"}, output_dir=tmp_path, frozen="true")
-    before, after = (RunFolder(folder).network().state_dict() for folder in (trained, tmp_path))
+    before, after = (RunFolder(folder).bare_network().state_dict() for folder in (trained, tmp_path))
     assert {key for key in before if not torch.equal(before[key], after[key])} == {"head.weight", "head.bias"}
 
 

@@ -19,7 +19,7 @@ output: $workflows.OutputFolder(@options.output_dir)
 trained: $workflows.RunFolder(@options.run_dir, @options.trust_run)
 cohort: $workflows.audit_cohort(@options, @trained)
 
-network_def: $@trained.network()
+network_def: $@trained.bare_network()
 cache:
   _target_: monai_reshape.data.ImageCache
   files: $@cohort.files

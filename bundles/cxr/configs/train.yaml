@@ -32,7 +32,7 @@ fold: 0
 # Operating point
 specificity: 0.95
 confidence: 0.95
-tta: none  # or flip: score each image and its mirror image
+tta: flip  # score each image and its mirror image; or none
 
 # Network and input
 backbone: "$'resnet50' if @dataset_dir else 'resnet18'"

@@ -32,7 +32,7 @@ trained: $workflows.RunFolder(@options.run_dir, @options.trust_run)
 cohort: $workflows.evaluation_cohort(@options, @trained)
 
 preprocessing: $@trained.preprocessing()
-network_def: $@trained.network(one_class=True)
+network_def: $@trained.autoencoder()
 cache:
   _target_: monai_reshape.data.ImageCache
   files: $@cohort.files

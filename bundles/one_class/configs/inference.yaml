@@ -24,7 +24,7 @@ trained: $@options.run_dir and workflows.RunFolder(@options.run_dir, @options.tr
 images: $workflows.images_to_score(@options)
 
 # Only MONAI's verify commands get here without a run.
-network_def: $@trained.network(one_class=True) if @trained else networks.OneClassAutoencoder(32)
+network_def: $@trained.autoencoder() if @trained else networks.OneClassAutoencoder(32)
 dataset:
   _target_: monai_reshape.data.FileBatches
   files: $list(map(@options.dataset_dir.joinpath, @images["image"]))
