@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -52,6 +53,8 @@ def _run(config_file, scratch, options):
     options = {"config_file": config_file, "output_dir": place / "output"} | options
     command = [sys.executable, HERE / "stopwatch.py", place / "notes.json", "run"]
     command += [word for name, value in options.items() for word in (f"--{name}", str(value))]
+    if "dataset_dir" in options:
+        _read_through(options["dataset_dir"])
     start, before = time.time(), os.times()
     ran = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     end, after = time.time(), os.times()
@@ -67,6 +70,13 @@ def _run(config_file, scratch, options):
         notes["steps"],
         notes["peak_bytes"],
     )
+
+
+def _read_through(folder):
+    """Have the operating system hold the files, so that the order of the contenders does not matter."""
+    for path in folder.rglob("*.dcm"):
+        with path.open("rb") as file, Path(os.devnull).open("wb") as nowhere:
+            shutil.copyfileobj(file, nowhere)
 
 
 def _phases(notes, start, trained, end):

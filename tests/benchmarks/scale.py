@@ -1,0 +1,70 @@
+"""Splitting 400,000 images, and memory against the number of files: python -m tests.benchmarks.scale"""
+
+import argparse
+import contextlib
+import io
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+from monai.bundle import ConfigParser
+
+from monai_reshape import workflows
+from tests.benchmarks import jobs
+from tests.benchmarks.films import data_options, write_films
+from tests.benchmarks.jobs import print_header, print_row
+from tests.benchmarks.label_tables import make_set
+
+IMAGES_PER_COPY = 1000
+# Large enough that keeping the pixels in memory would show, with a network so small that it takes little time.
+MEMORY_OPTIONS = {"backbone": "test_resnet", "weights": "random", "image_size": 96, "epochs": 1, "device": "cpu"}
+
+
+def bundle_options(**given):
+    parser = ConfigParser(ConfigParser.load_config_file(jobs.BUNDLES / "cxr/configs/train.yaml") | given)
+    return parser.get_parsed_content("options")
+
+
+def time_table(folder, images):
+    make_set(folder, images)
+    # Stands in for the cache, since the files are empty: some patients share an image, which forces a new split.
+    cache = SimpleNamespace(fingerprints=[f"{at - 500 * (at % IMAGES_PER_COPY == 500):032x}" for at in range(images)])
+    for table in ("mimic-cxr-2.0.0-chexpert.csv", "plain.csv"):
+        options = bundle_options(dataset_dir=str(folder), labels=str(folder / table), target="Edema")
+        with contextlib.redirect_stdout(io.StringIO()):
+            start, cpu = time.perf_counter(), time.process_time()
+            cohort = workflows.training_cohort(options)
+            middle = time.perf_counter()
+            rows = workflows.keep_copies_together(cohort, cache).images
+            end, cpu = time.perf_counter(), time.process_time() - cpu
+        assert (len(rows), rows["label"].sum(), rows["split"].nunique()) == (images, images // 5, 4)
+        assert rows.groupby("patient")["split"].nunique().max() == 1
+        assert not cohort.redraw or rows["split"].groupby(cache.fingerprints).nunique().max() == 1
+        print_row(table, f"{images:,}", middle - start, end - middle, end - start, cpu)
+
+
+def peak_memory(folder, files):
+    """A full run also ranks the labels, in a buffer that grows up to 8,192 training images; a lean one does not."""
+    side = MEMORY_OPTIONS["image_size"]
+    write_films(folder, files, (side, side))
+    full, lean = (
+        jobs.ours("train", folder, **data_options(folder), **MEMORY_OPTIONS, lean=lean) for lean in (False, True)
+    )
+    sizes = (files * side * side * 2, full.peak_bytes, lean.peak_bytes)
+    print_row(f"{files:,}", *(f"{size / 1e6:.0f} MB" for size in sizes), full.seconds, *full.phases.values())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--images", nargs="*", type=int, default=[40_000, 400_000], help="sizes of the table")
+    parser.add_argument("--files", nargs="*", type=int, default=[2_000, 20_000], help="sizes of the training runs")
+    arguments = parser.parse_args()
+    print_header("Table", "Images", "Checked and split", "Copies kept together", "In all", "CPU time")
+    for count in arguments.images:
+        with tempfile.TemporaryDirectory() as scratch:
+            time_table(Path(scratch), count)
+    print_header("Files", "Their cache", "Peak memory", "With --lean true", "Time", *jobs.PHASES)
+    for count in arguments.files:
+        with tempfile.TemporaryDirectory() as scratch:
+            peak_memory(Path(scratch), count)
