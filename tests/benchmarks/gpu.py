@@ -23,7 +23,7 @@ def main(files, own, stock, **settings):
         table = write_films(Path(scratch), files, (settings["image_size"],) * 2)
         options = data_options(Path(scratch)) | settings | {"epochs": COLD_EPOCHS + WARM_EPOCHS}
         theirs = jobs.stock("train", scratch, **options | {"pretrained": False} | jobs.key_values(stock))
-        ours = jobs.ours("train", scratch, **options | {"weights": "random"} | jobs.key_values(own))
+        ours = jobs.ours("train", scratch, **options | {"weights": "random"} | jobs.ONE_PASS | jobs.key_values(own))
         jobs.check_same_training(ours, theirs, table, options["epochs"])
     where = "a CPU" if settings["device"] == "cpu" else torch.cuda.get_device_name()
     print_header(f"{(table['split'] == 'train').sum():,} training images on {where}", "Ours", "Stock", "Ratio")

@@ -16,6 +16,7 @@ import pandas as pd
 HERE = Path(__file__).parent
 BUNDLES, STOCK = HERE.parents[1] / "bundles", HERE / "stock_bundle/configs"
 CORES = len(os.sched_getaffinity(0))
+ONE_PASS = {"tta": "none"}  # as the stock bundle scores; by default ours also scores the mirror image
 PHASES = ("Imports", "Set-up and caching", "Training steps", "Between epochs", "Scoring", "Results", "Exit")
 
 

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 from tests.benchmarks import jobs
 from tests.benchmarks.films import TARGET, data_options, write_films
-from tests.benchmarks.jobs import CORES, PHASES, print_header, print_row
+from tests.benchmarks.jobs import CORES, ONE_PASS, PHASES, print_header, print_row
 
 NETWORK = {"backbone": "resnet18", "image_size": 256, "device": "cpu"}
 TRAININGS = {"train": {"epochs": 3}, "frozen": {"epochs": 10, "frozen": True}}
@@ -24,15 +24,16 @@ LEAST_AGREEMENT = 0.9  # the stock chain equalises after the resize, in 256 leve
 
 def training(row, data, table, stock_options, float32):
     options = data_options(data) | NETWORK | TRAININGS[row]
-    ran = {STOCK: jobs.stock("train", data, **options | stock_options), "ours": jobs.ours("train", data, **options)}
+    ran = {STOCK: jobs.stock("train", data, **options | stock_options)}
+    ran["ours"] = jobs.ours("train", data, **options, **ONE_PASS)
     if float32:
-        ran["ours, --amp false"] = jobs.ours("train", data, **options, amp=False)
+        ran["ours, --amp false"] = jobs.ours("train", data, **options, **ONE_PASS, amp=False)
     for name in ran.keys() - {STOCK}:
         jobs.check_same_training(ran[name], ran[STOCK], table, options["epochs"])
     return ran
 
 
-def inference(data, run_dir, stock_options):
+def inference(data, run_dir, flipping_run_dir, stock_options):
     folder = {"dataset_dir": data / "images"}
     options = folder | NETWORK | {"model": as_stock_model(run_dir, data / "stock.pt")}
     # Loader workers and the network compete for the cores, so the stock bundle gets the better of two shares.
@@ -43,7 +44,12 @@ def inference(data, run_dir, stock_options):
     theirs, own = (job.predictions["score"] for job in ran.values())
     assert set(theirs.index) == set(own.index)
     assert (agreement := own.corr(theirs)) > LEAST_AGREEMENT, f"the scores correlate by only {agreement:.2f}"
+    ran["ours, with its default flip"] = jobs.ours("inference", data, run_dir=flipping_run_dir, device="cpu", **folder)
     return ran
+
+
+def short_run(data, **options):
+    return jobs.ours("train", data, **data_options(data), **NETWORK, epochs=1, **options).folder
 
 
 def as_stock_model(run_dir, path):
@@ -76,7 +82,7 @@ def report_slopes(results, small, large):
 
 
 def main(rows, sizes, stock_options):
-    results, run_dir = {row: {} for row in rows}, None
+    results, run_dir, flipping_run_dir = {row: {} for row in rows}, None, None
     print_header("Work", "Files", "Contender", "Time", "Ratio", *PHASES, "CPU time", "Test AUC")
     with tempfile.TemporaryDirectory() as scratch:
         for files in sizes:
@@ -84,10 +90,11 @@ def main(rows, sizes, stock_options):
             table = write_films(data, files)
             for row in rows:
                 if row == "inference":
-                    run_dir = run_dir or jobs.ours("train", data, **data_options(data), **NETWORK, epochs=1).folder
-                    ran = inference(data, run_dir, stock_options)
+                    run_dir = run_dir or short_run(data, **ONE_PASS)
+                    flipping_run_dir = flipping_run_dir or short_run(data)
+                    ran = inference(data, run_dir, flipping_run_dir, stock_options)
                 else:
-                    ran = training(row, data, table, stock_options, float32=row == "train" or files == sizes[-1])
+                    ran = training(row, data, table, stock_options, float32=row == "train")
                     run_dir = run_dir or ran["ours"].folder
                 results[row][files] = ran
                 report(row, files, ran, table)
