@@ -7,8 +7,8 @@ from typing import Any
 
 from monai_reshape import files
 from monai_reshape.errors import InputError, check_rate
+from monai_reshape.run_files import OPERATING_POINT
 
-OPERATING_POINT_FILE = "operating_point.json"
 SPECIFICITIES = (0.90, 0.95, 0.98)
 
 
@@ -57,8 +57,8 @@ def check_outputs(page: Path | None, numbers: Path | None) -> None:
     for option, path, suffixes in (("--output", page, (".html", ".htm")), ("--json", numbers, (".json",))):
         if path is not None and (path.suffix.lower() not in suffixes or path.is_dir()):
             raise InputError(f"{option} must name a {suffixes[0]} file, got {path}")
-    if numbers is not None and numbers.name == OPERATING_POINT_FILE:
-        raise InputError(f"--json would replace a run's {OPERATING_POINT_FILE}; choose another name")
+    if numbers is not None and numbers.name == OPERATING_POINT:
+        raise InputError(f"--json would replace a run's {OPERATING_POINT}; choose another name")
 
 
 def write_json(path: Path | None, results: Mapping[str, Any]) -> None:

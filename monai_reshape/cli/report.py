@@ -6,6 +6,7 @@ from typing import Any
 
 from monai_reshape.cli import options
 from monai_reshape.errors import InputError
+from monai_reshape.run_files import BREASTS, OPERATING_POINT
 
 DEFAULT_OUTPUT = Path("report.html")
 MATCHING = ("findings", "ignored", "radius", "min_overlap", "max_marks")
@@ -26,7 +27,7 @@ def add_parser(subparsers: Any) -> None:
     threshold = parser.add_mutually_exclusive_group()
     threshold.add_argument("--threshold", metavar="SCORE", type=float, help="a threshold chosen on other patients")
     threshold.add_argument(
-        "--operating-point", metavar="FILE", type=Path, dest="threshold", help=f"a run's {options.OPERATING_POINT_FILE}"
+        "--operating-point", metavar="FILE", type=Path, dest="threshold", help=f"a run's {OPERATING_POINT}"
     )
     parser.add_argument("--prevalence", metavar="SHARE", type=options.rate, help="also give PPV and NPV at this one")
     parser.add_argument(
@@ -53,7 +54,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     output = arguments.output or DEFAULT_OUTPUT
     options.check_outputs(output, arguments.json)
-    if arguments.output is None and output.exists() and Path(options.OPERATING_POINT_FILE).exists():
+    if arguments.output is None and output.exists() and Path(OPERATING_POINT).exists():
         raise InputError(f"this folder holds a run's own {output}; name the new report with --output")
     wants_froc = any(getattr(arguments, name) is not None for name in ("marks", "lesions", "cases", *MATCHING))
     if wants_froc and None in (arguments.marks, arguments.lesions):
@@ -76,7 +77,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _report_scores(arguments: argparse.Namespace, output: Path) -> dict[str, Any]:
     from monai_reshape import reports
     from monai_reshape.cli import runs
-    from monai_reshape.cli.scores import BREASTS_FILE, read_scores, table_path
+    from monai_reshape.cli.scores import read_scores, table_path
     from monai_reshape.cli.thresholds import find_threshold
     from monai_reshape.reports.cases import in_test
 
@@ -98,7 +99,7 @@ def _report_scores(arguments: argparse.Namespace, output: Path) -> dict[str, Any
         arguments.seed,
         replicates=arguments.replicates,
         prevalence=arguments.prevalence,
-        unit="breast" if table_path(arguments.scores).name == BREASTS_FILE else "image",
+        unit="breast" if table_path(arguments.scores).name == BREASTS else "image",
     )
     results["warnings"] += run_notices + notices
     if arguments.marks is not None:

@@ -10,6 +10,7 @@ import pandas as pd
 from monai_reshape import tables
 from monai_reshape.errors import InputError, did_you_mean, listing
 from monai_reshape.reports.cases import TEST, in_test
+from monai_reshape.run_files import PREDICTIONS, decided_table
 from monai_reshape.tables.cells import is_missing
 from monai_reshape.tables.columns import map_distinct, refuse_cells, rows_of, source_of
 from monai_reshape.tables.image_names import ID_COLUMNS, PATH_COLUMNS
@@ -18,7 +19,6 @@ from monai_reshape.tables.patients import find_patient_column, is_identifying, r
 from monai_reshape.tables.split_names import find_split_column, split_named
 from monai_reshape.tables.targets import LABEL_COLUMNS
 
-PREDICTIONS_FILE, BREASTS_FILE = "predictions.csv", "breasts.csv"
 RUN_COLUMNS = {"image", "patient", "split", "label", "score", "decision"}
 ROLES = ("score", "label", "image", "patient", "split")
 # The usual headers, then those that count only where the table has none of the first.
@@ -34,9 +34,8 @@ HEADERS = {
 
 def table_path(path: Path) -> Path:
     """Return the table itself, or that of a run folder."""
-    table = path / PREDICTIONS_FILE if path.is_dir() else path
-    breasts = table.with_name(BREASTS_FILE)  # a run that decides by breast is judged by breast
-    return breasts if table.name == PREDICTIONS_FILE and breasts.is_file() else table
+    table = path / PREDICTIONS if path.is_dir() else path
+    return decided_table(table.parent) if table.name == PREDICTIONS else table
 
 
 def read_scores(path: Path, options: argparse.Namespace, score_column: str | None) -> pd.DataFrame:

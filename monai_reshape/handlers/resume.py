@@ -12,6 +12,7 @@ from monai_reshape import ranks
 from monai_reshape.errors import InputError, listing
 from monai_reshape.files import atomic_path
 from monai_reshape.networks.weights import read_checkpoint
+from monai_reshape.run_files import damaged
 
 CHECKPOINT_VERSION = 1
 
@@ -35,7 +36,7 @@ def _write(path: Path, content: Mapping[str, Any]) -> None:
 def load_tensors(path: str | Path) -> Any:
     """Read what `save_tensors` wrote. Unlike `torch.load`, it notices changed bytes."""
     if Path(path).is_file() and not _is_sound(path):
-        raise InputError(f"{path} is damaged; restore the file that training wrote")
+        raise damaged(path)
     return read_checkpoint(path)
 
 

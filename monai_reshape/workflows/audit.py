@@ -13,6 +13,7 @@ from monai_reshape.data.samplers import own_shard
 from monai_reshape.errors import InputError
 from monai_reshape.handlers import ResponseScoreHandler
 from monai_reshape.reports.audit import write_audit
+from monai_reshape.run_files import LABEL_RANKS
 from monai_reshape.tables import parse_numbers, read_table, write_table
 from monai_reshape.workflows.cohort import Cohort
 from monai_reshape.workflows.options import option
@@ -20,8 +21,6 @@ from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.run_folder import RunFolder
 from monai_reshape.workflows.run_options import StoredRunOptions
 from monai_reshape.workflows.values import path, whole
-
-LABEL_RANKS = "label_ranks.csv"
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from monai_reshape.data import FileBatches
 from monai_reshape.errors import InputError, listing
 from monai_reshape.networks.averaging import base_networks
 from monai_reshape.radiographs import NotAnImageError
+from monai_reshape.run_files import MARKS, PREDICTIONS
 from monai_reshape.tables import list_files, load_manifest, write_table
 from monai_reshape.workflows.identities import Identities
 from monai_reshape.workflows.maps import MapInferer
@@ -108,12 +109,12 @@ def score_folder(
                 f"{cases['decision'].sum():,} of {len(cases):,} {question.unit}s are positive ({question}).",
                 point.promise,
                 *([unusual.summary(scores)] if unusual else []),
-                f"Scores: {output.path / 'predictions.csv'}",
+                f"Scores: {output.path / PREDICTIONS}",
                 sep="\n",
                 flush=True,
             )
             if marks is not None:
-                write_table(output.path / "marks.csv", marks)
+                write_table(output.path / MARKS, marks)
                 print(f"Maps: marks.csv, saliency and overlays in {output.path}", flush=True)
         if failures:
             raise InputError(

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from monai_reshape import ranks
 from monai_reshape.errors import InputError
 from monai_reshape.files import is_partial
-from monai_reshape.workflows.run_folder import CONFIG, IMAGES, REPORT, SPLITS
+from monai_reshape.run_files import CONFIG, IMAGES, PREDICTIONS, REPORT, SPLITS
 
 LOCK = ".lock"
 UNFINISHED = ".unfinished"  # shows that the files beside it are a run's, and not the user's own of the same names
@@ -38,7 +38,7 @@ class OutputFolder:
 
     def __init__(self, path: Path, resume: bool | None = None, lean: bool = False) -> None:
         self.path, self.resume = path, resume
-        self.last_file = path / ("predictions.csv" if lean else REPORT)
+        self.last_file = path / (PREDICTIONS if lean else REPORT)
         self.finished = False
         self._lock = FileLock(path / LOCK, timeout=LOCK_SECONDS)
         OutputFolder.in_progress = None

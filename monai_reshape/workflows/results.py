@@ -16,12 +16,13 @@ from monai_reshape.handlers import OutputCollector
 from monai_reshape.reports.classes import evaluate_classes
 from monai_reshape.reports.formatting import interval, number, plain
 from monai_reshape.reports.localization import localization_text
+from monai_reshape.run_files import BREASTS, MARKS, METRICS, OPERATING_POINT, PREDICTIONS, REPORT
 from monai_reshape.tables import write_table
 from monai_reshape.workflows.breasts import GROUP_COLUMNS, average_views, class_columns, one_row_each, other_levels
 from monai_reshape.workflows.cohort import Cohort
 from monai_reshape.workflows.localization import Located
 from monai_reshape.workflows.question import BENIGN_SCORE, Question
-from monai_reshape.workflows.run_folder import METRICS, OPERATING_POINT, REPORT, kind_of
+from monai_reshape.workflows.run_folder import kind_of
 
 PREDICTION_COLUMNS = ["image", "patient", "split", "label", "score", "decision"]
 REPORTED_SPECIFICITIES = (0.95, 0.98)
@@ -69,9 +70,9 @@ def write_predictions(
         units = rows.groupby(question.unit).agg({"response": "min", "unusual": "max"})
         cases = cases.drop(columns=units.columns).join(units, on=question.unit)
     if question.unit == "breast":
-        write_table(folder / "breasts.csv", cases[["breast", "exam", "laterality", "views", *columns]])
+        write_table(folder / BREASTS, cases[["breast", "exam", "laterality", "views", *columns]])
         columns += ["image_score", *GROUP_COLUMNS]
-    write_table(folder / "predictions.csv", rows[columns])
+    write_table(folder / PREDICTIONS, rows[columns])
     return cases
 
 
@@ -110,7 +111,7 @@ def write_results(
     one_class, extra_lines = kind_of(config) == "one_class", []
     if one_class and not cases["label"].any():
         lines = ["There is no abnormal image, so there is no AUC; evaluate.yaml takes labelled ones.", point.promise]
-        print(*lines, *cohort.notices, f"Scores: {folder / 'predictions.csv'}", sep="\n", flush=True)
+        print(*lines, *cohort.notices, f"Scores: {folder / PREDICTIONS}", sep="\n", flush=True)
         return
     specificities = config.get("reported_specificities", REPORTED_SPECIFICITIES)
     results = reports.evaluate(cases, point, specificities, seed, unit=question.unit)
@@ -130,7 +131,7 @@ def write_results(
     found, overlays = {}, []
     if located:
         found = results["localization"] = located.results
-        write_table(folder / "marks.csv", located.marks)
+        write_table(folder / MARKS, located.marks)
         for index, picture in located.overlays.items():
             overlays.append({"picture": picture, **predictions.loc[index].rename({"image": "name"})[["name", "score"]]})
     if cohort.table_notes:

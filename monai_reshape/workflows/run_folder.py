@@ -16,6 +16,7 @@ from monai.transforms import Transform
 from monai_reshape.errors import InputError
 from monai_reshape.handlers.resume import load_tensors
 from monai_reshape.networks.averaging import with_tta
+from monai_reshape.run_files import CONFIG, IMAGES, METRICS, MODEL, OPERATING_POINT, SPLITS, damaged
 from monai_reshape.stats import OperatingPoint
 from monai_reshape.stats.rescored import read_point
 from monai_reshape.tables import parse_numbers, read_table
@@ -23,15 +24,6 @@ from monai_reshape.workflows.config import component_key
 from monai_reshape.workflows.question import Question
 
 FORMAT_VERSION = 1
-CONFIG, MODEL, OPERATING_POINT, SPLITS, IMAGES = (
-    "config.yaml",
-    "model.pt",
-    "operating_point.json",
-    "splits.csv",
-    "images.csv",
-)
-METRICS = "metrics.json"
-REPORT = "report.html"  # written last
 TRUSTED_PACKAGES = ("monai_reshape.networks.", "monai_reshape.transforms.", "monai.networks.nets.", "monai.transforms.")
 KINDS = {
     "classifier": "an image classifier; use the configs of its own bundle",
@@ -170,7 +162,7 @@ def parse_file(path: Path, parse: Callable[[bytes], Any]) -> Any:
     try:
         return parse(path.read_bytes())
     except (ValueError, yaml.YAMLError) as error:
-        raise InputError(f"{path} is damaged; restore the file that training wrote") from error
+        raise damaged(path) from error
 
 
 def _foreign_code(item: Any) -> Iterator[str]:

@@ -17,12 +17,13 @@ from monai_reshape import ranks
 from monai_reshape.data import BatchLoader, CachedImages, ImageCache
 from monai_reshape.errors import InputError
 from monai_reshape.networks.averaging import Ensemble, with_tta
+from monai_reshape.run_files import MODEL, OPERATING_POINT
 from monai_reshape.stats import OperatingPoint
 from monai_reshape.stats.rescored import RescoredPoint, read_point
 from monai_reshape.workflows.adaptation import adapted_state
 from monai_reshape.workflows.rescoring import check_members, joint_images, operating_point_of
 from monai_reshape.workflows.results import score_images, with_scores
-from monai_reshape.workflows.run_folder import MODEL, OPERATING_POINT, RunFolder, parse_file
+from monai_reshape.workflows.run_folder import RunFolder, parse_file
 from monai_reshape.workflows.run_options import EnsembleOptions
 
 

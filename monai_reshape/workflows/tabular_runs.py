@@ -11,6 +11,7 @@ from monai_reshape.data.rows import TableRows
 from monai_reshape.data.splits import check_both_classes
 from monai_reshape.errors import InputError, listing
 from monai_reshape.reports.formatting import count
+from monai_reshape.run_files import PREDICTIONS
 from monai_reshape.workflows.options import option
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.results import score_images, with_scores, write_predictions
@@ -139,6 +140,6 @@ def score_rows(run: RunFolder, output: OutputFolder, cohort: RowCohort, evaluato
     def write() -> None:
         called = write_predictions(output.path, rows, question, point)["decision"].sum()
         summary = f"{called:,} of {len(rows):,} rows are positive ({question})."
-        print(summary, point.promise, f"Scores: {output.path / 'predictions.csv'}", sep="\n", flush=True)
+        print(summary, point.promise, f"Scores: {output.path / PREDICTIONS}", sep="\n", flush=True)
 
     output.finish(write)

@@ -16,6 +16,7 @@ from monai_reshape.errors import InputError, listing
 from monai_reshape.files import write_text
 from monai_reshape.handlers import BestEpochHandler
 from monai_reshape.handlers.resume import save_tensors
+from monai_reshape.run_files import CHECKPOINT, CONFIG, IMAGES, MODEL, SPLITS
 from monai_reshape.tables import write_table
 from monai_reshape.workflows.breasts import GROUP_COLUMNS
 from monai_reshape.workflows.cohort import Cohort
@@ -24,7 +25,7 @@ from monai_reshape.workflows.localization import MapJudge
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.rescoring import operating_point_of
 from monai_reshape.workflows.results import score_images, versions, with_scores, write_predictions, write_results
-from monai_reshape.workflows.run_folder import CONFIG, FORMAT_VERSION, IMAGES, MODEL, SPLITS, RunFolder
+from monai_reshape.workflows.run_folder import FORMAT_VERSION, RunFolder
 from monai_reshape.workflows.train_options import FitOptions
 
 # A resumed run may differ in these. The images are compared by content, wherever they lie.
@@ -119,7 +120,7 @@ def finish_run(
         save_tensors(output.path / MODEL, best.weights)
         if config.get("lean"):
             write_predictions(output.path, predictions, cohort.question, point)
-            (output.path / "checkpoint.pt").unlink(missing_ok=True)
+            (output.path / CHECKPOINT).unlink(missing_ok=True)
             return
         subgroups = config["subgroups"]
         write_results(

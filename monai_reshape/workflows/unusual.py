@@ -19,11 +19,11 @@ from monai_reshape.reports.formatting import percent
 from monai_reshape.response import FeatureRecorder, ImageResponse, NoFeaturesError, look_at
 from monai_reshape.response.features import joined
 from monai_reshape.response.image_response import MIN_REFERENCE
+from monai_reshape.run_files import RESPONSE
 from monai_reshape.workflows.cohort import Cohort
 from monai_reshape.workflows.run_folder import RunFolder
 
 GROSS_DEVIATIONS = 6
-RESPONSE = "response.pt"
 RESPONSE_VERSION = 1
 REFERENCE_IMAGES = 2048
 

@@ -12,6 +12,7 @@ from monai_reshape.reports.studies import figures, generalisation, tables
 from monai_reshape.reports.studies.runs import Runs
 from monai_reshape.reports.studies.wording import describe_study, in_cohort
 from monai_reshape.reports.style import figure_uri
+from monai_reshape.run_files import REPORT
 from monai_reshape.tables.writing import write_table
 
 
@@ -42,7 +43,7 @@ def write_study(
         run.chosen = (run.variant, run.setting, run.partition) in chosen
     sureness = generalisation.sureness_table(runs)
     content = _content(results, sureness)
-    (folder / "report.html").unlink(missing_ok=True)  # a page is there only beside the tables that it describes
+    (folder / REPORT).unlink(missing_ok=True)  # a page is there only beside the tables that it describes
     files.write_json(folder / "study.json", results)
     for name, table in (_flat_tables(results) | {"sureness": sureness}).items():
         if len(table):
@@ -50,7 +51,7 @@ def write_study(
         else:
             (folder / f"{name}.csv").unlink(missing_ok=True)
     notices = list(dict.fromkeys([*notices, *results["warnings"]]))
-    write_page(folder / "report.html", "study.html", title=title, notices=notices, settings=settings, **content)
+    write_page(folder / REPORT, "study.html", title=title, notices=notices, settings=settings, **content)
 
 
 def _content(results: Mapping[str, Any], sureness: pd.DataFrame) -> dict[str, Any]:

@@ -12,14 +12,14 @@ from monai.bundle import ConfigParser
 from monai_reshape.errors import InputError
 from monai_reshape.files import write_json, write_text
 from monai_reshape.handlers.resume import save_tensors
+from monai_reshape.run_files import MODEL, OPERATING_POINT, RESPONSE
 from monai_reshape.workflows.export import description, onnx_file
 from monai_reshape.workflows.export.exported import QUESTION, bundle_folder
 from monai_reshape.workflows.export.models import Model, random_examples, scores_of
 from monai_reshape.workflows.options import option
 from monai_reshape.workflows.output_folder import LOCK, OutputFolder
-from monai_reshape.workflows.run_folder import FORMAT_VERSION, MODEL, OPERATING_POINT
+from monai_reshape.workflows.run_folder import FORMAT_VERSION
 from monai_reshape.workflows.run_options import EnsembleOptions, StoredRunOptions
-from monai_reshape.workflows.unusual import RESPONSE
 from monai_reshape.workflows.values import flag, optional, text
 
 TOLERANCE = 1e-4  # of a score; devices and runtimes round float32 differently

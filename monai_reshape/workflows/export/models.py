@@ -13,11 +13,12 @@ from torch import Tensor, nn
 
 from monai_reshape.errors import InputError
 from monai_reshape.networks.averaging import Ensemble, FlipAveraged
+from monai_reshape.run_files import CONFIG, PREDICTIONS
 from monai_reshape.stats import OperatingPoint
 from monai_reshape.tables import parse_numbers, read_table
 from monai_reshape.workflows.adaptation import read_batch
 from monai_reshape.workflows.rescoring import SAME_SPLIT
-from monai_reshape.workflows.run_folder import CONFIG, RunFolder
+from monai_reshape.workflows.run_folder import RunFolder
 from monai_reshape.workflows.scorer import Scorer
 
 CHECKED = 6  # images or rows
@@ -79,7 +80,7 @@ def image_model(run: Scorer) -> Model:
 
 def stored_test_scores(run: RunFolder) -> pd.DataFrame:
     """Return the test split with the scores that training gave it."""
-    stored = read_table(run.path / "predictions.csv")
+    stored = read_table(run.path / PREDICTIONS)
     scores = {column: parse_numbers(stored, column) for column in ("score", "image_score") if column in stored}
     return run.images().query("split == 'test'").merge(stored[["image"]].assign(**scores), on="image")
 

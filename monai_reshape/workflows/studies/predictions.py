@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from monai_reshape.run_files import decided_table
 from monai_reshape.tables import parse_numbers, read_table
-from monai_reshape.workflows.studies.runs import PREDICTIONS, Run
+from monai_reshape.workflows.studies.runs import Run
 
 
 def read_predictions(folder: Path) -> pd.DataFrame:
     """Return a run's validation and test cases: one row an image or, for mammograms, a breast."""
-    rows = read_table(folder / "breasts.csv" if (folder / "breasts.csv").exists() else folder / PREDICTIONS)
+    rows = read_table(decided_table(folder))
     rows = rows[rows["split"].isin(["validation", "test"])]
     numbers = {name: parse_numbers(rows, name) for name in ("label", "score", "decision")}
     return rows[["image", "patient", "split"]].assign(**numbers).astype({"label": int, "decision": int})

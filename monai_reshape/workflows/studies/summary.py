@@ -5,7 +5,7 @@ from typing import Any
 
 from monai_reshape.errors import InputError, listing
 from monai_reshape.reports.studies import analyse_study, study_text, write_study
-from monai_reshape.workflows.run_folder import REPORT
+from monai_reshape.run_files import REPORT
 from monai_reshape.workflows.studies.folder import StudyFolder
 from monai_reshape.workflows.studies.options import StudyOptions
 from monai_reshape.workflows.studies.predictions import gather_predictions
