@@ -1,53 +1,18 @@
 """Checkpoints from which a killed run continues exactly."""
 
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
 from ignite.engine import Engine, Events
 
 from monai_reshape import ranks
 from monai_reshape.errors import InputError, listing
 from monai_reshape.files import atomic_path
+from monai_reshape.networks.tensor_files import is_sound, write_tensors
 from monai_reshape.networks.weights import read_checkpoint
-from monai_reshape.run_files import damaged
 
 CHECKPOINT_VERSION = 1
-
-
-def save_tensors(path: str | Path, content: Mapping[str, Any]) -> None:
-    """`torch.save`, atomically."""
-    with atomic_path(path) as partial:
-        _write(partial, content)
-
-
-def _write(path: Path, content: Mapping[str, Any]) -> None:
-    with path.open("wb") as file:
-        try:
-            torch.save(content, file)
-        except RuntimeError as error:  # once a write is broken off, closing the archive fails too, and hides the cause
-            if isinstance(error.__context__, OSError | SystemExit | KeyboardInterrupt):
-                raise error.__context__ from None
-            raise
-
-
-def load_tensors(path: str | Path) -> Any:
-    """Read what `save_tensors` wrote. Unlike `torch.load`, it notices changed bytes."""
-    if Path(path).is_file() and not _is_sound(path):
-        raise damaged(path)
-    return read_checkpoint(path)
-
-
-def _is_sound(path: str | Path) -> bool:
-    with Path(path).open("rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                # torch leaves the tensor of a member that is marked as a folder unfilled, and says nothing.
-                return archive.testzip() is None and not any(part.external_attr & 0x10 for part in archive.infolist())
-        except Exception:  # damaged files raise almost anything
-            return False
 
 
 class ResumeHandler:
@@ -81,7 +46,7 @@ class ResumeHandler:
             position = {"epoch": engine.state.epoch, "iteration": engine.state.iteration}
             self._drop_previous()  # so that the disk never holds three
             with atomic_path(self.path) as partial:
-                _write(partial, {"format_version": CHECKPOINT_VERSION, **position, **states})
+                write_tensors(partial, {"format_version": CHECKPOINT_VERSION, **position, **states})
                 if self.path.exists():
                     self.path.replace(self.previous)
 
@@ -93,9 +58,9 @@ class ResumeHandler:
 
     def _fall_back(self) -> None:
         """Leave the last sound checkpoint, if there is any, at `path`."""
-        if self.path.exists() and _is_sound(self.path):
+        if self.path.exists() and is_sound(self.path):
             return
-        if self.previous.exists() and _is_sound(self.previous):
+        if self.previous.exists() and is_sound(self.previous):
             if self.path.exists():
                 ranks.say(f"{self.path} is damaged, so the one before it is used")
             self.previous.replace(self.path)

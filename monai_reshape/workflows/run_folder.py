@@ -14,8 +14,8 @@ from monai.bundle import ConfigParser
 from monai.transforms import Transform
 
 from monai_reshape.errors import InputError
-from monai_reshape.handlers.resume import load_tensors
 from monai_reshape.networks.averaging import with_tta
+from monai_reshape.networks.tensor_files import load_tensors
 from monai_reshape.run_files import CONFIG, IMAGES, METRICS, MODEL, OPERATING_POINT, SPLITS, damaged
 from monai_reshape.stats import OperatingPoint
 from monai_reshape.stats.rescored import read_point

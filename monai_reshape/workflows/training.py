@@ -15,7 +15,7 @@ from monai_reshape.data.rows import TableRows
 from monai_reshape.errors import InputError, listing
 from monai_reshape.files import write_text
 from monai_reshape.handlers import BestEpochHandler
-from monai_reshape.handlers.resume import save_tensors
+from monai_reshape.networks.tensor_files import save_tensors
 from monai_reshape.run_files import CHECKPOINT, CONFIG, IMAGES, MODEL, SPLITS
 from monai_reshape.tables import write_table
 from monai_reshape.workflows.breasts import GROUP_COLUMNS

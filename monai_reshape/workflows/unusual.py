@@ -14,7 +14,7 @@ from monai_reshape import ranks
 from monai_reshape.data import BatchLoader, CachedImages, ImageCache
 from monai_reshape.errors import InputError
 from monai_reshape.handlers import ImageResponseCollector
-from monai_reshape.handlers.resume import load_tensors, save_tensors
+from monai_reshape.networks.tensor_files import load_tensors, save_tensors
 from monai_reshape.reports.formatting import percent
 from monai_reshape.response import FeatureRecorder, ImageResponse, NoFeaturesError, look_at
 from monai_reshape.response.features import joined

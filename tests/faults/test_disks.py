@@ -14,7 +14,7 @@ import torch
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from monai_reshape.errors import InputError
-from monai_reshape.handlers.resume import load_tensors, save_tensors
+from monai_reshape.networks.tensor_files import load_tensors, save_tensors
 from tests.faults.jobs import Job, during_epoch, same_results
 from tests.faults.test_stopping import KILL
 from tests.workflows.conftest import run

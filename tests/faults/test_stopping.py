@@ -11,7 +11,7 @@ import torch
 
 from monai_reshape.data import pixel_store
 from monai_reshape.errors import InputError
-from monai_reshape.handlers.resume import load_tensors
+from monai_reshape.networks.tensor_files import load_tensors
 from monai_reshape.transforms import LoadRadiograph
 from tests.faults.jobs import PATIENCE, Job, during_epoch, same_results
 from tests.workflows.conftest import run

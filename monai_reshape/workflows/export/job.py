@@ -11,7 +11,7 @@ from monai.bundle import ConfigParser
 
 from monai_reshape.errors import InputError
 from monai_reshape.files import write_json, write_text
-from monai_reshape.handlers.resume import save_tensors
+from monai_reshape.networks.tensor_files import save_tensors
 from monai_reshape.run_files import MODEL, OPERATING_POINT, RESPONSE
 from monai_reshape.workflows.export import description, onnx_file
 from monai_reshape.workflows.export.exported import QUESTION, bundle_folder

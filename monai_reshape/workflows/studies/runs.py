@@ -10,7 +10,7 @@ import torch
 
 from monai_reshape.errors import InputError
 from monai_reshape.files import is_disk_full, write_text
-from monai_reshape.handlers.resume import load_tensors
+from monai_reshape.networks.tensor_files import load_tensors
 from monai_reshape.run_files import MODEL, PREDICTIONS, REPORT
 from monai_reshape.workflows.studies.configs import Bundle, Config, laid_over, reason, root_cause
 from monai_reshape.workflows.studies.options import MAX_SEEDS, StudyOptions
