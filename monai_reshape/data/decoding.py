@@ -45,6 +45,14 @@ def decode_all(
     return for_each_file(files, lambda file: _decode(file, preprocessing), description)
 
 
+def read_batch(files: Sequence[Path], preprocessing: Preprocessing, description: str = "Reading") -> torch.Tensor:
+    """Return `files` as the network sees them; one that cannot be read is an error."""
+    levels = list(decode_all(files, preprocessing, description))
+    if failure := next((item for item in levels if isinstance(item, InputError)), None):
+        raise failure
+    return to_intensities(np.array(levels))
+
+
 def _decode(file: Path, preprocessing: Preprocessing) -> np.ndarray | InputError:
     try:
         image = np.asarray(preprocessing(file), dtype=np.float32)

@@ -1,8 +1,6 @@
 """What makes training quick on each kind of device: precision, compilation, and where the inputs are kept."""
 
-import ctypes
 import hashlib
-import platform
 from collections.abc import Callable
 from math import prod
 from typing import Any
@@ -18,15 +16,6 @@ from monai_reshape.networks import RadiographClassifier
 from monai_reshape.workflows.train_options import TrainOptions
 
 GPU_SHARE_FOR_IMAGES = 0.15  # of the free memory; the network needs the rest
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # of glibc's malloc.h
-
-
-def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. It would return them at each step, and a fifth of CPU training is page faults."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_MAX, 0)
-        libc.mallopt(M_TRIM_THRESHOLD, -1)
 
 
 def training_dtype(device: torch.device) -> torch.dtype | None:

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from monai_reshape import ranks
-from monai_reshape.data.decoding import Preprocessing, decode_all, to_intensities
+from monai_reshape.data.decoding import Preprocessing, decode_all, read_batch
 from monai_reshape.errors import InputError
 from monai_reshape.networks.averaging import base_networks
 
@@ -96,14 +96,6 @@ def adapted_state(
 
     ranks.on_first_rank(adapt)  # on one rank, so that their number changes nothing
     return ranks.gather(state)[0]
-
-
-def read_batch(files: Sequence[Path], preprocessing: Preprocessing) -> Tensor:
-    """Return `files` as the network sees them; one that cannot be read is an error."""
-    levels = list(decode_all(files, preprocessing, "Reading"))
-    if failure := next((item for item in levels if isinstance(item, InputError)), None):
-        raise failure
-    return to_intensities(np.array(levels))
 
 
 def _sample(files: Sequence[Path], preprocessing: Preprocessing) -> list[int]:

@@ -1,6 +1,5 @@
 """``evaluate.yaml``: a trained run at its frozen threshold, on its own held-out images or on a new cohort."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
@@ -10,6 +9,7 @@ import pandas as pd
 from monai.engines import Evaluator
 
 from monai_reshape.data import ImageCache
+from monai_reshape.data.decoding import Preprocessing
 from monai_reshape.data.splits import check_both_classes
 from monai_reshape.errors import InputError
 from monai_reshape.workflows.cohort import Cohort, read_cohort
@@ -110,7 +110,7 @@ def evaluate_run(
     output: OutputFolder,
     cohort: Cohort,
     evaluator: Evaluator,
-    preprocessing: Callable[[Path], Any],
+    preprocessing: Preprocessing,
     maps: MapJudge | None = None,
 ) -> None:
     """Score the cohort, and write its predictions, metrics and report."""

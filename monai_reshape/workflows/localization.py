@@ -1,6 +1,6 @@
 """Judging a network's maps against outlined lesions, and picturing them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ import torch
 from scipy.special import expit
 
 from monai_reshape import ranks
-from monai_reshape.data.decoding import for_each_file
+from monai_reshape.data.decoding import Preprocessing, for_each_file
 from monai_reshape.errors import InputError, listing
 from monai_reshape.reports.formatting import count
 from monai_reshape.reports.gallery import PICTURE_SIZE, SHOWN, picture_uri
@@ -58,7 +58,7 @@ class MapJudge(MapInferer):
         self,
         options: LesionOptions,
         cohort: Cohort,
-        preprocessing: Callable[[Path], Any],
+        preprocessing: Preprocessing,
         network: torch.nn.Module,
         config: Mapping[str, Any],
         run: RunFolder | None = None,

@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ from scipy import ndimage
 from scipy.special import expit
 
 from monai_reshape import ranks
+from monai_reshape.data.decoding import Preprocessing
 from monai_reshape.errors import InputError
 from monai_reshape.stats import detection
 from monai_reshape.transforms import Geometry
@@ -84,9 +85,7 @@ class MapInferer(Inferer):
         active: if not, it only scores.
     """
 
-    def __init__(
-        self, question: Question, files: Sequence[Path], preprocessing: Callable[[Path], Any], active: bool
-    ) -> None:
+    def __init__(self, question: Question, files: Sequence[Path], preprocessing: Preprocessing, active: bool) -> None:
         self.question, self.files, self.preprocessing, self.active = question, files, preprocessing, active
         self._marks: dict[int, list[tuple]] = {}
 

@@ -1,18 +1,16 @@
 """The ``one_class`` bundle: an autoencoder learns normal images alone, and the response score finds the others."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from monai.inferers import Inferer
 from torch import Tensor, nn
 
-from monai_reshape.data.decoding import decode_all, to_intensities
+from monai_reshape.data.decoding import Preprocessing, read_batch
 from monai_reshape.data.splits import split_by_patient
 from monai_reshape.errors import InputError
 from monai_reshape.networks.autoencoder import IMAGE_SIZES
@@ -101,9 +99,7 @@ class OneClassInferer(Inferer):
         moments: during training, the `TrainingMoments` handler, which has not yet stored its file.
     """
 
-    def __init__(
-        self, run: RunFolder, preprocessing: Callable[[Path], Any], moments: TrainingMoments | None = None
-    ) -> None:
+    def __init__(self, run: RunFolder, preprocessing: Preprocessing, moments: TrainingMoments | None = None) -> None:
         self.run, self.preprocessing, self.moments = run, preprocessing, moments
 
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
@@ -134,7 +130,7 @@ class OneClassInferer(Inferer):
             return self.moments.cache.inputs(draw_reference(self.moments.cohort.images["split"], PAPER_REFERENCES))
         images, folder = self.run.images(), Path(self.run.config["dataset_dir"])
         files = [folder / name for name in images["image"].iloc[draw_reference(images["split"], PAPER_REFERENCES)]]
-        levels = list(decode_all(files, self.preprocessing, "Reading the reference"))
-        if failure := next((item for item in levels if isinstance(item, InputError)), None):
-            raise InputError(f"--method paper needs the run's training images, but {failure}; put them back")
-        return to_intensities(np.array(levels))
+        try:
+            return read_batch(files, self.preprocessing, "Reading the reference")
+        except InputError as error:
+            raise InputError(f"--method paper needs the run's training images, but {error}; put them back") from None

@@ -1,8 +1,10 @@
 """Starting and ending a bundle's process: device, process group, seed."""
 
 import atexit
+import ctypes
 import gc
 import os
+import platform
 from datetime import timedelta
 
 import pandas as pd
@@ -13,10 +15,10 @@ from torch.nn.parallel import DistributedDataParallel
 
 from monai_reshape import ranks
 from monai_reshape.errors import InputError
-from monai_reshape.workflows.acceleration import keep_freed_memory
 from monai_reshape.workflows.config import from_command_line
 
 GROUP_TIMEOUT = timedelta(minutes=60)  # a rank may wait this long while another writes the report or fills its cache
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # of glibc's malloc.h
 
 
 def local_device(name: str = "auto") -> torch.device:
@@ -37,6 +39,14 @@ def local_device(name: str = "auto") -> torch.device:
             "start fewer processes, or use --device cpu"
         )
     return device
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. It would return them at each step, and a fifth of CPU training is page faults."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, -1)
 
 
 def start(device: torch.device | str, seed: int = 0) -> None:

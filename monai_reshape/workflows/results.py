@@ -1,6 +1,6 @@
 """Scoring images with a trained network, and writing what training and evaluation both leave behind."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 from monai.engines import Evaluator
 
 from monai_reshape import reports, stats
+from monai_reshape.data.decoding import Preprocessing
 from monai_reshape.errors import InputError, listing
 from monai_reshape.files import write_json
 from monai_reshape.handlers import OutputCollector
@@ -100,7 +101,7 @@ def write_results(
     predictions: pd.DataFrame,
     point: stats.OperatingPoint,
     config: Mapping[str, Any],
-    preprocessing: Callable[[Path], Any] | None,
+    preprocessing: Preprocessing | None,
     subgroups: list[str] | None,
     located: Located | None = None,
     **details: Any,

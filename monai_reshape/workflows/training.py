@@ -1,8 +1,6 @@
 """What ``train.yaml`` does before and after MONAI's trainer runs."""
 
-from collections.abc import Callable
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,6 +9,7 @@ from monai.engines import Evaluator
 
 from monai_reshape import ranks
 from monai_reshape.data import ImageCache
+from monai_reshape.data.decoding import Preprocessing
 from monai_reshape.data.rows import TableRows
 from monai_reshape.errors import InputError, listing
 from monai_reshape.files import write_text
@@ -103,7 +102,7 @@ def finish_run(
     cohort: Cohort,
     best: BestEpochHandler,
     evaluator: Evaluator,
-    preprocessing: Callable[[Path], Any] | None,
+    preprocessing: Preprocessing | None,
     maps: MapJudge | None = None,
 ) -> None:
     """Score the held-out images with the best epoch's weights, set the threshold, and write the results."""

@@ -19,7 +19,7 @@ import torch
 from ignite.engine import Events
 from monai.bundle import ConfigWorkflow
 
-from monai_reshape.workflows.acceleration import keep_freed_memory
+from monai_reshape.workflows.process import keep_freed_memory
 from tests.benchmarks.films import data_options, write_films
 from tests.benchmarks.jobs import BUNDLES, print_header, print_row
 from tests.benchmarks.timing import median_seconds

@@ -11,12 +11,12 @@ import torch
 from monai.utils import ensure_tuple_rep
 from torch import Tensor, nn
 
+from monai_reshape.data.decoding import read_batch
 from monai_reshape.errors import InputError
 from monai_reshape.networks.averaging import Ensemble, FlipAveraged
 from monai_reshape.run_files import CONFIG, PREDICTIONS
 from monai_reshape.stats import OperatingPoint
 from monai_reshape.tables import parse_numbers, read_table
-from monai_reshape.workflows.adaptation import read_batch
 from monai_reshape.workflows.rescoring import SAME_SPLIT
 from monai_reshape.workflows.run_folder import RunFolder
 from monai_reshape.workflows.scorer import Scorer
