@@ -3,7 +3,7 @@
 import inspect
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -16,6 +16,7 @@ from monai_reshape.errors import InputError, did_you_mean
 
 # Top-level keys that MONAI reads itself.
 SECTIONS = {"_meta_", "bundle_root", "dataset_dir", "imports", "initialize", "run", "finalize", "save_execute_config"}
+CODE_MARKS = ("$", "@", "%")  # start an expression, a reference and a macro
 
 T = TypeVar("T")
 _NESTED = ContextVar("nested", default=False)
@@ -77,14 +78,23 @@ def typed_values() -> dict[str, str]:
 def option_value(parser: ConfigParser, name: str) -> Any:
     """Return the value of a top-level key, with expressions evaluated."""
     value = parser.get_parsed_content(name)
-    # The parser rewrites every "#" as its separator "::".
-    return value.replace("::", "#") if isinstance(value, str) else value
+    return as_written(value) if isinstance(value, str) else value
+
+
+def as_written(text: str) -> str:
+    """Undo the parser's rewriting of every ``#`` as its separator ``::``."""
+    return text.replace("::", "#")
+
+
+def referenced_keys(config: Mapping[str, Any]) -> set[str]:
+    """Return the top-level keys that the references and macros in `config` name."""
+    return set(re.findall(r"[@%](\w+)", repr(config)))
 
 
 def check_no_stray_keys(parser: ConfigParser, options: Collection[str]) -> None:
     """Refuse a top-level value that nothing reads; MONAI accepts any mistyped override in silence."""
     config = parser.get()
-    referenced = set(re.findall(r"[@%](\w+)", repr(config)))
+    referenced = referenced_keys(config)
     for key, value in config.items():
         if key in ("help", "h"):
             show_help(options)
@@ -96,8 +106,13 @@ def check_no_stray_keys(parser: ConfigParser, options: Collection[str]) -> None:
         is_component = isinstance(shipped.get(key), dict) or str(shipped.get(key)).startswith("$")
         if is_component and key not in options and not value.startswith("{"):
             raise not_an_option(key, options)
-        if "#" in key and value in ("true", "false", "null"):  # it would arrive as text, and so count as true
-            raise InputError(f"--{key} takes Python's spelling: True, False or '$None'; got {value}")
+        check_python_spelling(key, value)
+
+
+def check_python_spelling(key: str, value: str) -> None:
+    """Refuse YAML's words in a typed ``--component#key``: they would arrive as text, and so count as true."""
+    if "#" in key and value in ("true", "false", "null"):
+        raise InputError(f"--{key} takes Python's spelling: True, False or '$None'; got {value}")
 
 
 def show_help(options: Collection[str], pages: str = "docs/options.md") -> NoReturn:

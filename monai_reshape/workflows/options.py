@@ -14,6 +14,14 @@ def option(convert: values.Converter, for_reader: bool = False) -> Any:
     return field(metadata={"convert": convert, "for_reader": for_reader})
 
 
+def read_options(options: type) -> dict[str, Any]:
+    """Return the converted value, in the config that is being run, of each `option` of a dataclass."""
+    parser, typed = running_parser(), typed_values()
+    converters = {f.name: f.metadata["convert"] for f in fields(options) if f.metadata}
+    given = {name: typed[name] if name in typed else option_value(parser, name) for name in converters}
+    return {name: convert(f"--{name}", given[name]) for name, convert in converters.items()}
+
+
 @dataclass(frozen=True)
 class JobOptions:
     """What every config takes."""
@@ -25,9 +33,7 @@ class JobOptions:
     @classmethod
     def from_config(cls) -> Self:
         """Read and convert the options of the config that is being run."""
-        parser, typed = running_parser(), typed_values()
-        given = {f.name: typed[f.name] if f.name in typed else option_value(parser, f.name) for f in fields(cls)}
-        return cls(**{f.name: f.metadata["convert"](f"--{f.name}", given[f.name]) for f in fields(cls)})
+        return cls(**read_options(cls))
 
     def check(self) -> None:
         """Refuse stray options, and sets of options that cannot run. MONAI's verify commands never call this."""

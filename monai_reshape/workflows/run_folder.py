@@ -1,17 +1,15 @@
 """Reading back what training stored."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from pydoc import locate
 from typing import Any
 
 import pandas as pd
 import torch
 import yaml
 from monai.bundle import ConfigParser
-from monai.transforms import Transform
 
 from monai_reshape.errors import InputError
 from monai_reshape.networks.averaging import with_tta
@@ -22,9 +20,9 @@ from monai_reshape.stats.rescored import read_point
 from monai_reshape.tables import parse_numbers, read_table
 from monai_reshape.workflows.config import component_key
 from monai_reshape.workflows.question import Question
+from monai_reshape.workflows.trust import foreign_code
 
 FORMAT_VERSION = 1
-TRUSTED_PACKAGES = ("monai_reshape.networks.", "monai_reshape.transforms.", "monai.networks.nets.", "monai.transforms.")
 KINDS = {
     "classifier": "an image classifier; use the configs of its own bundle",
     "one_class": "an autoencoder; use the configs of the one_class bundle",
@@ -141,7 +139,7 @@ class RunFolder:
 
     def _build(self, name: str) -> Any:
         config = self.config if self.trust else {name: self.config[name]}
-        if not self.trust and (code := next(_foreign_code(config), None)):
+        if not self.trust and (code := next(foreign_code(config), None)):
             raise InputError(f"{self.path / CONFIG} would run {code!r}; if you trust its author, add --trust_run")
         return ConfigParser(config).get_parsed_content(name)
 
@@ -163,26 +161,3 @@ def parse_file(path: Path, parse: Callable[[bytes], Any]) -> Any:
         return parse(path.read_bytes())
     except (ValueError, yaml.YAMLError) as error:
         raise damaged(path) from error
-
-
-def _foreign_code(item: Any) -> Iterator[str]:
-    if isinstance(item, dict):
-        if "_target_" in item and not _is_plain_component(str(item["_target_"])):
-            yield str(item["_target_"])
-        yield from item.keys() & {"_debug_", "_mode_"}
-    if isinstance(item, dict | list):
-        for value in item.values() if isinstance(item, dict) else item:
-            yield from _foreign_code(value)
-    elif isinstance(item, str) and item.startswith(("$", "@", "%")):
-        yield item
-
-
-def _is_plain_component(target: str) -> bool:
-    found = locate(target) if target.startswith(TRUSTED_PACKAGES) else None
-    # A dotted name can also reach whatever those packages import, so check where the class is defined.
-    return (
-        isinstance(found, type)
-        and issubclass(found, torch.nn.Module | Transform)
-        and found.__module__.startswith(TRUSTED_PACKAGES)
-        and not found.__module__.startswith("monai.transforms.io")  # these read and write other files
-    )

@@ -1,14 +1,12 @@
 """What an exported bundle's ``inference.yaml`` calls. Bundles out in the world name these, so they must stay."""
 
-import inspect
 import json
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from monai.bundle import ConfigWorkflow
-
 from monai_reshape.errors import InputError
+from monai_reshape.workflows.config import config_folder
 from monai_reshape.workflows.run_folder import RunFolder, check_version
 
 # What the bundle decides. It is data, since MONAI would run a label that starts with "$" if a config held it.
@@ -17,12 +15,10 @@ QUESTION = "question.json"
 
 def bundle_folder() -> str:
     """Return the folder of the bundle that is being run. MONAI's own ``bundle_root`` is the working directory."""
-    frame = inspect.currentframe()
-    while frame is not None:
-        if isinstance(workflow := frame.f_locals.get("self"), ConfigWorkflow):
-            return str(workflow.config_root_path.resolve().parent)
-        frame = frame.f_back
-    raise InputError("set bundle_root to the bundle's folder")
+    try:
+        return str(config_folder().parent)
+    except RuntimeError:
+        raise InputError("set bundle_root to the bundle's folder") from None
 
 
 class ExportedRun(RunFolder):

@@ -17,6 +17,7 @@ from monai_reshape.networks.averaging import Ensemble, FlipAveraged
 from monai_reshape.run_files import CONFIG, PREDICTIONS
 from monai_reshape.stats import OperatingPoint
 from monai_reshape.tables import parse_numbers, read_table
+from monai_reshape.workflows.config import CODE_MARKS
 from monai_reshape.workflows.rescoring import SAME_SPLIT
 from monai_reshape.workflows.run_folder import RunFolder
 from monai_reshape.workflows.scorer import Scorer
@@ -106,9 +107,7 @@ def scores_of(model: Model, network: Any, inputs: Tensor) -> np.ndarray:
 def portable(run: RunFolder, name: str) -> Any:
     """Return a component of a run's config, if it can stand alone on another machine."""
     for text in _texts(run.config[name]):
-        if text.startswith(("$", "@", "%", "~")) or any(
-            p(text).is_absolute() for p in (PurePosixPath, PureWindowsPath)
-        ):
+        if text.startswith((*CODE_MARKS, "~")) or any(p(text).is_absolute() for p in (PurePosixPath, PureWindowsPath)):
             raise InputError(
                 f"{name} in {run.path / CONFIG} depends on {text!r}, which an export cannot take along; "
                 "write a plain value there"

@@ -13,7 +13,7 @@ from monai.bundle import ConfigParser, ConfigWorkflow
 from monai.bundle.utils import merge_kv
 
 from monai_reshape.errors import InputError
-from monai_reshape.workflows.config import nested, not_an_option
+from monai_reshape.workflows.config import CODE_MARKS, nested, not_an_option, referenced_keys
 from monai_reshape.workflows.stopping import explanation
 from monai_reshape.workflows.studies.variants import find_file, read_mapping
 
@@ -46,9 +46,9 @@ def option_names(config: Config) -> list[str]:
 def check_keys(config: Config, overrides: Mapping[str, Any], also_known: Collection[str]) -> None:
     """Refuse an override that nothing would read, or a plain value in the place of a component."""
     options = option_names(config)
-    referenced = set(re.findall(r"[@%](\w+)", repr(overrides)))
+    referenced = referenced_keys(overrides)
     for key, value in overrides.items():
-        is_code = isinstance(value, dict | list) or str(value).startswith(("$", "@", "%"))
+        is_code = isinstance(value, dict | list) or str(value).startswith(CODE_MARKS)
         is_wiring = isinstance(config.get(key), dict | list) or str(config.get(key)).startswith("$")
         if top_key(key) not in {*config, *referenced} or (is_wiring and key not in options and not is_code):
             raise not_an_option(key, [*options, *also_known])

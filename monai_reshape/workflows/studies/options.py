@@ -5,10 +5,15 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
-from monai_reshape.errors import InputError
 from monai_reshape.workflows import values
-from monai_reshape.workflows.config import SECTIONS, config_folder, option_value, running_parser, typed_values
-from monai_reshape.workflows.options import option
+from monai_reshape.workflows.config import (
+    SECTIONS,
+    check_python_spelling,
+    config_folder,
+    running_parser,
+    typed_values,
+)
+from monai_reshape.workflows.options import option, read_options
 from monai_reshape.workflows.studies.variants import read_mapping
 from monai_reshape.workflows.values import flag, optional, path, several, text, whole
 
@@ -61,18 +66,12 @@ class StudyOptions:
     @classmethod
     def from_config(cls) -> Self:
         """Read and convert the options of the config that is being run."""
-        parser, typed = running_parser(), typed_values()
-        own = {
-            f.name: f.metadata["convert"](f"--{f.name}", typed.get(f.name) or option_value(parser, f.name))
-            for f in fields(cls)
-            if f.metadata
-        }
+        own, typed = read_options(cls), typed_values()
         # Unresolved: their expressions and references belong to train.yaml.
-        config = parser.get()
+        config = running_parser().get()
         rest = dict(_overrides({key: value for key, value in config.items() if key not in {*own, *WIRING}}))
         for key, word in typed.items():
-            if "#" in key and word in ("true", "false", "null"):
-                raise InputError(f"--{key} takes Python's spelling: True, False or '$None'; got {word}")
+            check_python_spelling(key, word)
             if key in rest and word.startswith("{"):  # the command line's own parsing stops at a dotted name
                 rest[key] = read_mapping(word, f"--{key}")
             elif key in rest and "#" not in key and str(rest[key]) != word:

@@ -12,6 +12,7 @@ from monai_reshape.errors import InputError
 from monai_reshape.files import is_disk_full, write_text
 from monai_reshape.networks.tensor_files import load_tensors
 from monai_reshape.run_files import MODEL, PREDICTIONS, REPORT
+from monai_reshape.workflows.config import as_written
 from monai_reshape.workflows.studies.configs import Bundle, Config, laid_over, reason, root_cause
 from monai_reshape.workflows.studies.options import MAX_SEEDS, StudyOptions
 from monai_reshape.workflows.studies.recipes import OtherCohort, Recipe
@@ -111,7 +112,7 @@ class Run:
 def with_weights(network: torch.nn.Module, file: str) -> torch.nn.Module:
     """Fill the whole of `network`, its head too, from a run's ``model.pt``, and return it."""
     try:
-        network.load_state_dict(load_tensors(file.replace("::", "#")))  # MONAI's parser rewrites every "#"
+        network.load_state_dict(load_tensors(as_written(file)))
     except RuntimeError:
         raise InputError("its network differs from that of the variant in start_from; give both the same") from None
     return network
