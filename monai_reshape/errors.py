@@ -12,9 +12,12 @@ class InputError(ValueError):
     @staticmethod
     def behind(error: BaseException | None) -> "InputError | None":
         """Return the `InputError` that `error` is or was raised from; MONAI wraps errors in `RuntimeError`s."""
-        while error is not None and not isinstance(error, InputError):
-            error = error.__cause__
-        return error
+        return next((cause for cause in causes(error) if isinstance(cause, InputError)), None)
+
+
+def causes(error: BaseException | None) -> list[BaseException]:
+    """Return `error`, the one that it was raised from, and so on down to the root cause."""
+    return [] if error is None else [error, *causes(error.__cause__)]
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

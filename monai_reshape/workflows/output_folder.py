@@ -64,8 +64,7 @@ class OutputFolder:
             self._lock.release()
 
     def _check_free(self) -> None:
-        if self.path.is_file():
-            raise InputError(f"--output_dir {self.path} is a file; name a new folder")
+        check_not_a_file(self.path)
         if (self.path / LOCK).exists():
             self._acquire()
             self._lock.release()
@@ -75,7 +74,7 @@ class OutputFolder:
         names = names_to_keep(self.path)
         if names and not (self.resume and CONFIG in names):
             mend = ", or add --resume to continue that run" if self.resume is False and CONFIG in names else ""
-            raise InputError(f"{self.path} is not empty, and is never overwritten; choose another --output_dir{mend}")
+            raise not_empty(self.path, mend)
 
     def _acquire(self) -> None:
         try:
@@ -88,7 +87,7 @@ class OutputFolder:
         except Timeout:
             raise InputError(f"another job is writing to {self.path}; choose another --output_dir") from None
         except OSError as error:
-            raise InputError(f"cannot write to --output_dir {self.path}: {error.strerror}") from error
+            raise not_writable(self.path, error) from error
 
     def _lock_and_clean(self) -> None:
         self._acquire()
@@ -108,3 +107,19 @@ def names_to_keep(folder: Path) -> set[str]:
     names = {file.name for file in folder.glob("*") if file.name != LOCK and not is_partial(file)}
     is_false_start = UNFINISHED in names and names <= {UNFINISHED, *BEFORE_FIRST_CHECKPOINT}
     return set() if is_false_start else names - {UNFINISHED}
+
+
+def check_not_a_file(folder: Path) -> None:
+    """Refuse an ``--output_dir`` that is a file."""
+    if folder.is_file():
+        raise InputError(f"--output_dir {folder} is a file; name a new folder")
+
+
+def not_empty(folder: Path, mend: str) -> InputError:
+    """Return the error for an ``--output_dir`` that holds other results; `mend` is another way out, or empty."""
+    return InputError(f"{folder} is not empty, and is never overwritten; choose another --output_dir{mend}")
+
+
+def not_writable(folder: Path, error: OSError) -> InputError:
+    """Return the error for an ``--output_dir`` that the system refuses."""
+    return InputError(f"cannot write to --output_dir {folder}: {error.strerror}")

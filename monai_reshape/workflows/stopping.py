@@ -5,14 +5,13 @@ import re
 import signal
 import sys
 import threading
-from collections.abc import Iterator
 from contextlib import suppress
 from types import FrameType, TracebackType
 
 import torch
 import torch.distributed as dist
 
-from monai_reshape.errors import InputError
+from monai_reshape.errors import InputError, causes
 from monai_reshape.files import is_disk_full
 from monai_reshape.workflows.config import from_command_line
 from monai_reshape.workflows.output_folder import OutputFolder, names_to_keep
@@ -60,8 +59,7 @@ def explain_errors() -> None:
 
 def explanation(error: BaseException) -> str | None:
     """Return what to tell the user about `error`, or None if only its traceback can explain it."""
-    causes = list(_causes(error))
-    if full := next(filter(is_disk_full, causes), None):
+    if full := next(filter(is_disk_full, causes(error)), None):
         folder = OutputFolder.in_progress[0] if OutputFolder.in_progress else "the disk"
         cause = (
             InputError.behind(error) or f"cannot write to {folder}: {getattr(full, 'strerror', '')}; make room there"
@@ -71,7 +69,7 @@ def explanation(error: BaseException) -> str | None:
         return str(refusal)
     if isinstance(error, KeyboardInterrupt):
         return f"interrupted. {_way_on()}"
-    for each in causes:
+    for each in causes(error):
         if isinstance(each, MemoryError | torch.OutOfMemoryError) or NO_MEMORY.search(str(each)):
             return "out of memory; lower --batch_size or --image_size, or ask for more memory"
         if isinstance(each, dist.DistNetworkError) or LOST_RANK.search(str(each)):
@@ -81,12 +79,6 @@ def explanation(error: BaseException) -> str | None:
     if isinstance(error.__cause__, TypeError) and "unexpected keyword" in str(error.__cause__):
         return str(error.__cause__)
     return str(error) if isinstance(error, OSError) else None
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__
 
 
 def _way_on() -> str:

@@ -12,7 +12,7 @@ from typing import Any
 from monai.bundle import ConfigParser, ConfigWorkflow
 from monai.bundle.utils import merge_kv
 
-from monai_reshape.errors import InputError
+from monai_reshape.errors import InputError, causes
 from monai_reshape.workflows.config import CODE_MARKS, nested, not_an_option, referenced_keys
 from monai_reshape.workflows.stopping import explanation
 from monai_reshape.workflows.studies.variants import find_file, read_mapping
@@ -101,12 +101,7 @@ class Bundle:
             return workflow.parser.get_parsed_content("cohort").notices
 
 
-def root_cause(error: BaseException) -> BaseException:
-    """Return the error that MONAI has wrapped."""
-    return root_cause(error.__cause__) if error.__cause__ else error
-
-
 def reason(error: BaseException) -> str:
     """Return what to tell the user about `error`."""
-    cause = root_cause(error)
+    cause = causes(error)[-1]
     return explanation(error) or f"{type(cause).__name__}: {' '.join(str(cause).split())}"

@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from monai_reshape.errors import InputError, listing
 from monai_reshape.files import write_json, write_text
+from monai_reshape.workflows.output_folder import check_not_a_file, not_empty, not_writable
 from monai_reshape.workflows.studies.recipes import RUNS, Recipe
 
 MARK = ".study"
@@ -28,12 +29,11 @@ class StudyFolder:
 
     def check_unused(self, resume: bool) -> None:
         """Refuse a folder that holds anything but, with `resume`, a study."""
-        if self.path.is_file():
-            raise InputError(f"--output_dir {self.path} is a file; name a new folder")
+        check_not_a_file(self.path)
         used, is_study = any(self.path.glob("*")), (self.path / MARK).exists()
         if used and not (resume and is_study):
             mend = ", or add --resume to continue or join that study" if is_study else ""
-            raise InputError(f"{self.path} is not empty, and is never overwritten; choose another --output_dir{mend}")
+            raise not_empty(self.path, mend)
 
     def admit(self, recipes: list[Recipe]) -> None:
         """Store what defines each recipe, unless one of them has runs here under another definition."""
@@ -41,7 +41,7 @@ class StudyFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             (self.path / MARK).touch()
         except OSError as error:
-            raise InputError(f"cannot write to --output_dir {self.path}: {error.strerror}") from error
+            raise not_writable(self.path, error) from error
         with self._lock:
             new = [recipe for recipe in recipes if not (recipe.folder / DEFINITION).exists()]
             for recipe in recipes:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import torch
 
-from monai_reshape.errors import InputError
+from monai_reshape.errors import InputError, causes
 from monai_reshape.files import is_disk_full, write_text
 from monai_reshape.networks.tensor_files import load_tensors
 from monai_reshape.run_files import MODEL, PREDICTIONS, REPORT
 from monai_reshape.workflows.config import as_written
-from monai_reshape.workflows.studies.configs import Bundle, Config, laid_over, reason, root_cause
+from monai_reshape.workflows.studies.configs import Bundle, Config, laid_over, reason
 from monai_reshape.workflows.studies.options import MAX_SEEDS, StudyOptions
 from monai_reshape.workflows.studies.recipes import OtherCohort, Recipe
 
@@ -71,7 +71,7 @@ class Run:
                 if self.recipe.other_cohort:
                     self._score_other_cohort(study, bundle, self.recipe.other_cohort)
             except Exception as error:  # whatever ends one run must not lose the others
-                if is_disk_full(root_cause(error)):  # it would end all the others too
+                if is_disk_full(causes(error)[-1]):  # it would end all the others too
                     raise
                 traceback.print_exc(file=log)
                 write_text(self.beside(".failed"), reason(error) + "\n")
