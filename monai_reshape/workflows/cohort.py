@@ -14,9 +14,9 @@ from monai_reshape.data.splits import check_both_classes, fold_by_patient, split
 from monai_reshape.errors import InputError, listing
 from monai_reshape.tables import find_column, load_manifest
 from monai_reshape.workflows.identities import Identities, join_patients
-from monai_reshape.workflows.options import BreastColumns, TableOptions
+from monai_reshape.workflows.options import BreastColumns, LabelledImageOptions
 from monai_reshape.workflows.question import Question
-from monai_reshape.workflows.train_options import ClassifierOptions, FitOptions, LocalizationOptions, TrainOptions
+from monai_reshape.workflows.train_options import ClassifierOptions, LocalizationOptions, TrainOptions
 
 PHANTOMS: dict[str, tuple[Callable[[Path], Path], str]] = {
     "chest": (write_phantoms, "Opacity"),
@@ -101,7 +101,9 @@ class Cohort:
         ranks.say(notice)
 
 
-def read_cohort(options: TableOptions, folder: Path, labels: Sequence[Path] | None, question: Question) -> Cohort:
+def read_cohort(
+    options: LabelledImageOptions, folder: Path, labels: Sequence[Path] | None, question: Question
+) -> Cohort:
     """Read a label table, or a folder per class, and find which images belong together."""
     images = load_manifest(folder, labels, question.target, **options.for_reader())
     notes, guessed = images.attrs["notes"], images.attrs["patients_guessed"]
@@ -126,7 +128,7 @@ def read_cohort(options: TableOptions, folder: Path, labels: Sequence[Path] | No
     return cohort
 
 
-def _add_benign_labels(cohort: Cohort, options: TableOptions, labels: Sequence[Path] | None) -> None:
+def _add_benign_labels(cohort: Cohort, options: LabelledImageOptions, labels: Sequence[Path] | None) -> None:
     try:
         benign = load_manifest(cohort.folder, labels, cohort.question.benign or [], **options.for_reader())
     except InputError as error:
@@ -211,7 +213,7 @@ def check_and_show_splits(cohort: Cohort) -> None:
         ranks.say(f"{split:>12}: {len(rows):,} {noun} of {patients:,} patients, {positives:,} positive")
 
 
-def phantom_cohort(options: FitOptions, organ: str, question: Question) -> Cohort:
+def phantom_cohort(options: LabelledImageOptions, organ: str, question: Question) -> Cohort:
     """Return the images of a demonstration."""
     labels = _phantoms(options.cache_dir / f"{organ}-phantoms", PHANTOMS[organ][0])
     ranks.say(f"No --dataset_dir was given, so this is a demonstration on the files in {labels.parent}")

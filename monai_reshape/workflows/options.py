@@ -42,7 +42,7 @@ class JobOptions:
             raise InputError(f"--dataset_dir {self.dataset_dir} is not a folder")
 
     def for_reader(self) -> dict[str, Any]:
-        """Return the keyword arguments of `tables.load_manifest`; None for those not given."""
+        """Return the keyword arguments of `tables.load_manifest` or `load_features`; None for those not given."""
         return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata["for_reader"]}
 
     def require(self, **meanings: str) -> None:
@@ -52,18 +52,16 @@ class JobOptions:
 
 
 @dataclass(frozen=True)
-class Options(JobOptions):
-    """What configs that can read a table of images take."""
+class TableOptions(JobOptions):
+    """What configs that can read a table take, whether it names images or holds the numbers themselves."""
 
     labels: list[Path] | None = option(optional(several(path, bare_commas=False)))
-    image_column: str | None = option(optional(text), for_reader=True)
     patient_column: str | None = option(optional(text), for_reader=True)
     where: str | None = option(optional(text), for_reader=True)
-    missing: str | None = option(optional(text), for_reader=True)
 
 
 @dataclass(frozen=True)
-class TableOptions(Options):
+class LabelOptions(TableOptions):
     """What configs that read labels take."""
 
     target: list[str] | None = option(optional(several(text, bare_commas=False)))
@@ -71,13 +69,46 @@ class TableOptions(Options):
     split_column: str | None = option(optional(text), for_reader=True)
     uncertain: str | None = option(optional(text), for_reader=True)
     empty: str | None = option(optional(text), for_reader=True)
-    conflict: str | None = option(optional(text), for_reader=True)
     subgroups: list[str] | None = option(optional(several(text)))
-    cache_dir: Path = option(path)
 
 
 @dataclass(frozen=True)
-class BreastColumns(Options):
+class RowOptions(TableOptions):
+    """What configs that read a table of numbers take."""
+
+    id_column: str | None = option(optional(text), for_reader=True)
+
+
+@dataclass(frozen=True)
+class LabelledRowOptions(LabelOptions, RowOptions):
+    """What configs that read a table of numbers and its labels take."""
+
+    subgroups: list[str] | None = option(optional(several(text)), for_reader=True)
+
+
+@dataclass(frozen=True)
+class ImageOptions(TableOptions):
+    """What configs that can read a table of images take."""
+
+    image_column: str | None = option(optional(text), for_reader=True)
+    missing: str | None = option(optional(text), for_reader=True)
+
+
+@dataclass(frozen=True)
+class LabelledImageOptions(LabelOptions, ImageOptions):
+    """What configs that read images and their labels take."""
+
+    conflict: str | None = option(optional(text), for_reader=True)
+    cache_dir: Path = option(path)
+
+    def require_images(self) -> None:
+        """Refuse labels that come without their images."""
+        if self.labels or self.target:
+            self.require(dataset_dir="the folder that holds the images")
+
+
+@dataclass(frozen=True)
+class BreastColumns(ImageOptions):
     """What configs that may score by breast take."""
 
     laterality_column: str | None = option(optional(text))
@@ -86,7 +117,7 @@ class BreastColumns(Options):
 
 
 @dataclass(frozen=True)
-class LesionOptions(TableOptions):
+class LesionOptions(LabelledImageOptions):
     """What configs that can judge a network's maps take."""
 
     lesions: Path | None = option(optional(path))

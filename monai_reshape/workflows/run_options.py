@@ -6,7 +6,14 @@ from typing import ClassVar, Self
 
 from monai_reshape.networks.averaging import TTA_CHOICES
 from monai_reshape.workflows import values
-from monai_reshape.workflows.options import BreastColumns, JobOptions, LesionOptions, Options, TableOptions, option
+from monai_reshape.workflows.options import (
+    BreastColumns,
+    ImageOptions,
+    JobOptions,
+    LabelledImageOptions,
+    LesionOptions,
+    option,
+)
 from monai_reshape.workflows.values import choice, flag, optional, path, several
 
 
@@ -51,15 +58,14 @@ class AdaptationOptions(EnsembleOptions):
 
 
 @dataclass(frozen=True)
-class JudgingOptions(StoredRunOptions, TableOptions):
+class JudgingOptions(StoredRunOptions, LabelledImageOptions):
     """What every ``evaluate.yaml`` takes."""
 
     other_patients: bool = option(flag)
 
     def check(self) -> None:
         super().check()
-        if self.labels or self.target:
-            self.require(dataset_dir="the folder that holds the images")
+        self.require_images()
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,7 @@ class EvaluateOptions(AdaptationOptions, JudgingOptions, LesionOptions, BreastCo
 
 
 @dataclass(frozen=True)
-class FolderOptions(Options):
+class FolderOptions(ImageOptions):
     """What configs that score a folder of images take."""
 
     def check(self) -> None:

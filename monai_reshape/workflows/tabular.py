@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from monai_reshape.tables.leaks import repeats_are_chance
 from monai_reshape.workflows import values
 from monai_reshape.workflows.cohort import Cohort, check_and_show_splits, draw_splits
 from monai_reshape.workflows.identities import join_patients
-from monai_reshape.workflows.options import option
+from monai_reshape.workflows.options import LabelledRowOptions, option
 from monai_reshape.workflows.question import Question
 from monai_reshape.workflows.train_options import ClassifierOptions
 from monai_reshape.workflows.training import run_config
@@ -29,24 +29,14 @@ SYNTHETIC = "These rows are SYNTHETIC. The results show that the code runs, and 
 
 
 @dataclass(frozen=True)
-class TabularOptions(ClassifierOptions):
+class TabularOptions(LabelledRowOptions, ClassifierOptions):
     """The options of the tabular bundle's ``train.yaml``."""
-
-    # These concern image files, so they are no options here.
-    image_column: ClassVar[None] = None  # type: ignore[misc]
-    missing: ClassVar[None] = None  # type: ignore[misc]
-    conflict: ClassVar[None] = None  # type: ignore[misc]
-    cache_dir: ClassVar[None] = None  # type: ignore[misc]
 
     features: list[str] | None = option(optional(several(text)), for_reader=True)
     exclude: list[str] | None = option(optional(several(text)), for_reader=True)
-    id_column: str | None = option(optional(text), for_reader=True)
     reported_specificities: list[float] = option(several(values.rate))
     hidden: list[int] = option(several(whole(1, 8192)))
     dropout: float = option(values.fraction)
-
-    def require(self, **meanings: str) -> None:
-        super().require(**{name: meaning for name, meaning in meanings.items() if name != "dataset_dir"})
 
     def check(self) -> None:
         super().check()
@@ -96,7 +86,7 @@ def read_rows(labels: Sequence[Path] | None, question: Question, reader: Mapping
 def training_rows(options: TabularOptions) -> RowCohort:
     """Return the checked and split rows of a training run; synthetic ones if no table was given."""
     question = Question(options.target or [SYNTHETIC_TARGET], options.positive, None, UNIT)
-    cohort = read_rows(options.labels, question, options.for_reader() | {"subgroups": options.subgroups})
+    cohort = read_rows(options.labels, question, options.for_reader())
     _keep_copies_together(cohort)
 
     def draw() -> None:

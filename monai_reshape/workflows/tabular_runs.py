@@ -12,40 +12,35 @@ from monai_reshape.data.splits import check_both_classes
 from monai_reshape.errors import InputError, listing
 from monai_reshape.reports.formatting import count
 from monai_reshape.run_files import PREDICTIONS
-from monai_reshape.workflows.options import option
+from monai_reshape.workflows.options import LabelledRowOptions, RowOptions, option
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.results import score_images, with_scores, write_predictions
 from monai_reshape.workflows.run_folder import RunFolder
 from monai_reshape.workflows.run_options import StoredRunOptions
 from monai_reshape.workflows.tabular import RowCohort, note_too_few_negatives, read_rows
-from monai_reshape.workflows.values import flag, optional, path, several, text
+from monai_reshape.workflows.values import flag
 
 
 @dataclass(frozen=True)
-class RowScoringOptions(StoredRunOptions):
-    """The options of ``inference.yaml``."""
-
-    labels: list[Path] | None = option(optional(several(path, bare_commas=False)))
-    id_column: str | None = option(optional(text), for_reader=True)
-    patient_column: str | None = option(optional(text), for_reader=True)
-    where: str | None = option(optional(text), for_reader=True)
+class RowInputOptions(RowOptions):
+    """What configs that score the rows of a table take."""
 
     def check(self) -> None:
         super().check()
+        self.require(output_dir="a new folder for the results")
         if self.dataset_dir:
             self.require(labels="the table of rows")
 
 
 @dataclass(frozen=True)
-class RowJudgingOptions(RowScoringOptions):
+class RowScoringOptions(RowInputOptions, StoredRunOptions):
+    """The options of ``inference.yaml``."""
+
+
+@dataclass(frozen=True)
+class RowJudgingOptions(RowScoringOptions, LabelledRowOptions):
     """The options of ``evaluate.yaml``."""
 
-    target: list[str] | None = option(optional(several(text, bare_commas=False)))
-    label_column: str | None = option(optional(text), for_reader=True)
-    split_column: str | None = option(optional(text), for_reader=True)
-    uncertain: str | None = option(optional(text), for_reader=True)
-    empty: str | None = option(optional(text), for_reader=True)
-    subgroups: list[str] | None = option(optional(several(text)), for_reader=True)
     other_patients: bool = option(flag)
     lean: bool = option(flag)
 
@@ -124,7 +119,7 @@ def _keep(cohort: RowCohort, kept: pd.Series) -> None:
     cohort.rows = TableRows(cohort.rows.values[kept.to_numpy()])
 
 
-def rows_to_score(options: RowScoringOptions, run: RunFolder) -> RowCohort:
+def rows_to_score(options: RowInputOptions, run: RunFolder) -> RowCohort:
     """Return the rows of a table that needs no labels. Its columns are matched by name."""
     options.require(labels="the table of rows to score")
     reader = options.for_reader() | {"features": run.config["columns"]}

@@ -10,7 +10,7 @@ from monai_reshape.networks.global_network import CELL_SIZES
 from monai_reshape.networks.localizer import MIN_PATCH_SIZE
 from monai_reshape.tables.cells import fold
 from monai_reshape.workflows import values
-from monai_reshape.workflows.options import BreastColumns, LesionOptions, TableOptions, option
+from monai_reshape.workflows.options import BreastColumns, LabelledImageOptions, LabelOptions, LesionOptions, option
 from monai_reshape.workflows.question import Question
 from monai_reshape.workflows.values import choice, flag, optional, several, text, whole
 
@@ -28,7 +28,7 @@ VINDR_TASKS = {
 
 
 @dataclass(frozen=True)
-class FitOptions(TableOptions):
+class FitOptions(LabelOptions):
     """What every ``train.yaml`` takes."""
 
     positive: str = option(choice("present", "absent"))
@@ -54,16 +54,18 @@ class FitOptions(TableOptions):
     def check(self) -> None:
         super().check()
         self.require(output_dir="the folder for this run")
-        if self.labels or self.target:
-            self.require(dataset_dir="the folder that holds the images")
 
 
 @dataclass(frozen=True)
-class IntensityOptions(FitOptions):
+class IntensityOptions(FitOptions, LabelledImageOptions):
     """What every ``train.yaml`` that reads images takes."""
 
     equalize: bool = option(flag)
     dynamic_window: bool = option(flag)
+
+    def check(self) -> None:
+        super().check()
+        self.require_images()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,15 +10,12 @@ import torch
 from monai_reshape.workflows.export.models import Model, portable, spread_over_scores, stored_test_scores
 from monai_reshape.workflows.run_folder import RunFolder
 from monai_reshape.workflows.tabular import read_rows
-from monai_reshape.workflows.tabular_runs import RowJudgingOptions, RowScoringOptions
+from monai_reshape.workflows.tabular_runs import RowInputOptions, RowJudgingOptions
 
 
 @dataclass(frozen=True)
-class ExportedRowOptions(RowScoringOptions):
+class ExportedRowOptions(RowInputOptions):
     """The options of an exported bundle's ``inference.yaml``, which is its own run."""
-
-    run_dir: ClassVar[Path] = Path()  # type: ignore[misc]
-    trust_run: ClassVar[bool] = False  # type: ignore[misc]
 
 
 def row_model(run: RunFolder) -> Model:
