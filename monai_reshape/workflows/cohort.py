@@ -23,6 +23,8 @@ PHANTOMS: dict[str, tuple[Callable[[Path], Path], str]] = {
     "breast": (write_mammogram_phantoms, "Malignant"),
 }
 SYNTHETIC = "These images are SYNTHETIC phantoms. The results show that the code runs, and nothing about real patients."
+CHANGED_PIXELS = "{:,} of the run's images no longer have the pixels that they had in training."
+IDS_NOT_COMPARED = "Patient ids could not be compared with those of training; make sure that these are other people."
 
 
 @dataclass
@@ -83,6 +85,22 @@ class Cohort:
         """Return the mask of the images in these splits."""
         return self.images["split"].isin(splits).to_numpy()
 
+    @property
+    def noun(self) -> str:
+        """What messages call the `images`."""
+        return "rows" if self.question.unit == "row" else "images"
+
+    def keep(self, kept: np.ndarray | pd.Series) -> None:
+        """Drop the images outside the mask `kept`."""
+        self.images = self.images[kept].reset_index(drop=True)
+
+    def keep_for_testing(self) -> None:
+        """Make all images the test split or, if the table has a test split among others, only those."""
+        if "split" in self.images and self.within("test").any() and not self.within("test").all():
+            self.keep(self.within("test"))
+            self.note(f"The table has its own split, so its {len(self.images):,} test {self.noun} are evaluated.")
+        self.images["split"] = "test"
+
     def split_with(self, draw: Callable[[], None]) -> "Cohort":
         """Call `draw`, which fills in ``split``, and keep it as `redraw` unless the table has a split of its own."""
         self.redraw = None if "split" in self.images else draw
@@ -92,7 +110,7 @@ class Cohort:
     def note_changed_pixels(self, cache: ImageCache) -> None:
         """For a stored run's own images, say how many differ from what training saw."""
         if changed := int((self.images["fingerprint"] != cache.fingerprints).sum()):
-            self.note(f"{changed:,} of the run's images no longer have the pixels that they had in training.")
+            self.note(CHANGED_PIXELS.format(changed))
 
     def note(self, notice: str) -> None:
         """Print `notice`, and keep it for the report."""
@@ -111,7 +129,7 @@ def read_cohort(
     cohort = Cohort(folder, images, question, table_notes=notes, named_patients="patient" in images)
     for note in notes:
         ranks.say(f"Labels: {note}")
-    images["label"] = (images["label"] == (question.positive == "present")).astype(int)
+    images["label"] = question.labels(images["label"])
     if question.classes:
         each = [load_manifest(folder, labels, name, **options.for_reader()) for name in question.classes]
         images["class_index"] = _class_indices(images, each, question.classes)
@@ -205,12 +223,13 @@ def _split(cohort: Cohort, options: TrainOptions) -> None:
 
 def check_and_show_splits(cohort: Cohort) -> None:
     """Print each split's size, if every process gets a validation image."""
-    noun = "rows" if cohort.question.unit == "row" else "images"
     if (count := cohort.within("validation").sum()) < ranks.world_size():
-        raise InputError(f"{count} validation {noun} are too few for {ranks.world_size()} processes; start fewer")
+        raise InputError(
+            f"{count} validation {cohort.noun} are too few for {ranks.world_size()} processes; start fewer"
+        )
     for split, rows in sorted(cohort.images.groupby("split"), key=lambda item: -len(item[1])):
         patients, positives = rows["patient"].nunique(), rows["label"].sum()
-        ranks.say(f"{split:>12}: {len(rows):,} {noun} of {patients:,} patients, {positives:,} positive")
+        ranks.say(f"{split:>12}: {len(rows):,} {cohort.noun} of {patients:,} patients, {positives:,} positive")
 
 
 def phantom_cohort(options: LabelledImageOptions, organ: str, question: Question) -> Cohort:

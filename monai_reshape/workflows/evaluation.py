@@ -12,7 +12,7 @@ from monai_reshape.data import ImageCache
 from monai_reshape.data.decoding import Preprocessing
 from monai_reshape.data.splits import check_both_classes
 from monai_reshape.errors import InputError
-from monai_reshape.workflows.cohort import Cohort, read_cohort
+from monai_reshape.workflows.cohort import IDS_NOT_COMPARED, Cohort, read_cohort
 from monai_reshape.workflows.identities import Identities
 from monai_reshape.workflows.localization import MapJudge
 from monai_reshape.workflows.options import BreastColumns
@@ -48,10 +48,7 @@ def evaluation_cohort(options: JudgingOptions, run: RunFolder) -> Cohort:
     cohort = read_cohort(
         options, folder, options.labels, replace(run.question, target=options.target or run.question.target)
     )
-    if "split" in cohort.images and cohort.within("test").any() and not cohort.within("test").all():
-        cohort.images = cohort.images[cohort.within("test")].reset_index(drop=True)
-        cohort.note(f"The table has its own split, so its {len(cohort.images):,} test images are evaluated.")
-    cohort.images["split"] = "test"
+    cohort.keep_for_testing()
     return cohort
 
 
@@ -99,7 +96,7 @@ def _same_patient_ids(cohort: Cohort, used: pd.DataFrame, run: RunFolder) -> pd.
     earlier = Identities(Path(run.config["dataset_dir"]), used, cohort.note).header_ids.dropna()
     present = Identities(cohort.folder, cohort.images, cohort.note).header_ids
     if earlier.nunique() < 2 or present.isna().all():
-        cohort.note("Patient ids could not be compared with those of training; make sure that these are other people.")
+        cohort.note(IDS_NOT_COMPARED)
         return pd.Series(False, index=present.index)
     return present.isin(earlier)
 

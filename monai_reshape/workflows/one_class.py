@@ -70,7 +70,7 @@ def _split(cohort: Cohort, options: OneClassOptions) -> None:
     images["split"] = splits.reindex(images.index, fill_value="test")
     if (unused := (images["label"] == 1) & (images["split"] != "test")).any():
         cohort.note(f"{unused.sum():,} abnormal images outside the table's test split are not used.")
-        cohort.images = images[~unused].reset_index(drop=True)
+        cohort.keep(~unused)
     normal = cohort.images.query("label == 0")["split"].value_counts()
     if normal.get("train", 0) < MIN_REFERENCE or not {"validation", "test"} <= set(normal.index):
         raise InputError(

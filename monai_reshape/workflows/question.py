@@ -49,6 +49,10 @@ class Question:
         """The name of each of `finding_maps`."""
         return [" or ".join(names) for names in (self.target, self.benign) if names]
 
+    def labels(self, present: pd.Series) -> pd.Series:
+        """Turn whether the target is present into 1 for the positive class and 0 for the other."""
+        return (present == (self.positive == "present")).astype(int)
+
     def finding_maps(self, maps: torch.Tensor) -> torch.Tensor:
         """Turn a map for each output into the log-odds that a cell shows each of `findings`."""
         if not self.classes:

@@ -21,6 +21,7 @@ from monai_reshape.run_files import MODEL, OPERATING_POINT
 from monai_reshape.stats import OperatingPoint
 from monai_reshape.stats.rescored import RescoredPoint, read_point
 from monai_reshape.workflows.adaptation import adapted_state
+from monai_reshape.workflows.cohort import CHANGED_PIXELS
 from monai_reshape.workflows.rescoring import check_members, joint_images, operating_point_of
 from monai_reshape.workflows.results import score_images, with_scores
 from monai_reshape.workflows.run_folder import RunFolder, parse_file
@@ -125,7 +126,7 @@ class Scorer(RunFolder):
         if (changed := int((images["fingerprint"] != cache.fingerprints).sum())) > len(files) / 2:
             raise InputError(f"{self.images_dir} has the file names of the run's images, but other pixels; {mend}")
         if changed:
-            ranks.say(f"{changed:,} of the run's images no longer have the pixels that they had in training.")
+            ranks.say(CHANGED_PIXELS.format(changed))
         return cache
 
     def _adapt(self, network: nn.Module, files: Sequence[Path], what: str) -> None:

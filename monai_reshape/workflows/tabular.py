@@ -64,6 +64,10 @@ class RowCohort(Cohort):
         """Return the features of one split."""
         return self.rows.values[self.within(split)]
 
+    def keep(self, kept: np.ndarray | pd.Series) -> None:
+        super().keep(kept)
+        self.rows = TableRows(self.rows.values[np.asarray(kept)])
+
 
 def read_rows(labels: Sequence[Path] | None, question: Question, reader: Mapping[str, Any]) -> RowCohort:
     """Read the tables, or else the synthetic one, with the keyword arguments `reader` of `tables.load_features`."""
@@ -76,7 +80,7 @@ def read_rows(labels: Sequence[Path] | None, question: Question, reader: Mapping
     for notice in [*[SYNTHETIC] * (not labels), *table.notices]:
         cohort.note(notice)
     if "label" in images:
-        images["label"] = (images["label"] == (question.positive == "present")).astype(int)
+        images["label"] = question.labels(images["label"])
         if "patient" not in images:
             ranks.say("Table: no patient column, so each row is a case of its own; if not, give --patient_column")
             images["patient"] = images["image"]

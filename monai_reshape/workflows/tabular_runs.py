@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 from monai.engines import Evaluator
 
-from monai_reshape.data.rows import TableRows
 from monai_reshape.data.splits import check_both_classes
 from monai_reshape.errors import InputError, listing
 from monai_reshape.reports.formatting import count
 from monai_reshape.run_files import PREDICTIONS
+from monai_reshape.workflows.cohort import IDS_NOT_COMPARED
 from monai_reshape.workflows.options import LabelledRowOptions, RowOptions, option
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.results import score_images, with_scores, write_predictions
@@ -87,13 +87,11 @@ def _restore_split(cohort: RowCohort, run: RunFolder) -> None:
     ids = cohort.images["image"]
     cohort.images = cohort.images.assign(patient=ids.map(held_out["patient"]), split=ids.map(held_out["split"]))
     cohort.notices = list(run.config["notices"])
-    _keep(cohort, ids.isin(held_out.index))
+    cohort.keep(ids.isin(held_out.index))
 
 
 def _leave_out_seen(cohort: RowCohort, run: RunFolder, other_patients: bool) -> None:
-    if "split" in cohort.images and cohort.within("test").any() and not cohort.within("test").all():
-        _keep(cohort, cohort.images["split"] == "test")
-        cohort.note(f"The table has its own split, so its {len(cohort.images):,} test rows are evaluated.")
+    cohort.keep_for_testing()
     images, used = cohort.images, run.images().query("split != 'test'")
     fingerprints = pd.Series(cohort.rows.fingerprints)
     seen = fingerprints.isin(used["fingerprint"])
@@ -103,20 +101,14 @@ def _leave_out_seen(cohort: RowCohort, run: RunFolder, other_patients: bool) -> 
     if by_patient:
         seen |= images["patient"].isin(used["patient"])
     elif not other_patients and (run.config["named_patients"] or (images["patient"] != images["image"]).any()):
-        cohort.note("Patient ids could not be compared with those of training; make sure that these are other people.")
+        cohort.note(IDS_NOT_COMPARED)
     seen = images["patient"].isin(images.loc[seen, "patient"])
     mend = " If only their patient ids coincide, as between hospitals, add --other_patients." * by_patient
     if seen.all():
         raise InputError(f"All of these rows were used to train the run or to set its threshold.{mend}")
     if seen.any():
         cohort.note(f"Left out, as they served training or the threshold: {count(int(seen.sum()), 'row')}.{mend}")
-    images["split"] = "test"
-    _keep(cohort, ~seen)
-
-
-def _keep(cohort: RowCohort, kept: pd.Series) -> None:
-    cohort.images = cohort.images[kept].reset_index(drop=True)
-    cohort.rows = TableRows(cohort.rows.values[kept.to_numpy()])
+    cohort.keep(~seen)
 
 
 def rows_to_score(options: RowInputOptions, run: RunFolder) -> RowCohort:
