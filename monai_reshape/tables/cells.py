@@ -61,3 +61,8 @@ def clean_cell(text: str) -> str:
     if text.startswith('="') and text.endswith('"') and text.count('"') == 2:
         return text[2:-1].strip()
     return text
+
+
+def clean_header(text: str) -> str:
+    """Return `clean_cell` with single spaces, since a header may be wrapped over several lines."""
+    return " ".join(clean_cell(text).split())

@@ -76,6 +76,22 @@ def find_column(
     raise InputError(f"{start}; its columns are {present}; {mend}")
 
 
+def is_off(column: str | None) -> bool:
+    """Say whether a column option is "none", which ignores what the table states."""
+    return column is not None and column.lower() == "none"
+
+
+def is_stated(frame: pd.DataFrame, cells: pd.Series | np.ndarray, role: str) -> bool:
+    """Say whether `cells` give each row its patient or split. Some giving none is an error: those could leak."""
+    blank = np.asarray(cells == "")
+    if blank.any() and not blank.all():
+        raise InputError(
+            f"{rows_of(frame, blank)}: no {role} is given, though others have one; "
+            f"fill it in, or set {role}_column to none to ignore them all"
+        )
+    return not blank.any()
+
+
 def parse_binary(frame: pd.DataFrame, column: str) -> np.ndarray:
     """Return a column of 1/0, 1.0/0.0, yes/no, true/false or positive/negative as booleans.
 

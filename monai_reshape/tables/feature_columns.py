@@ -9,7 +9,7 @@ from monai_reshape.errors import InputError, did_you_mean, listing
 from monai_reshape.tables.cells import fold
 from monai_reshape.tables.columns import rows_of, source_of
 from monai_reshape.tables.leaks import leaking_columns, names_a_person, names_an_id
-from monai_reshape.tables.number_tables import as_matrix, holds_floats, is_numeric
+from monai_reshape.tables.number_columns import as_matrix, holds_floats, is_numeric
 
 
 def named_features(

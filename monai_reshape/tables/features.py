@@ -9,19 +9,21 @@ import pandas as pd
 
 from monai_reshape.errors import InputError, listing
 from monai_reshape.tables import patients
+from monai_reshape.tables.array_files import ARRAY_LABELS
 from monai_reshape.tables.cells import fold
-from monai_reshape.tables.columns import columns_named, find_column, rows_of, source_of
+from monai_reshape.tables.columns import columns_named, find_column, is_off, is_stated, rows_of, source_of
 from monai_reshape.tables.feature_columns import choose_features, named_features, note_missing
 from monai_reshape.tables.label_values import Verdict
 from monai_reshape.tables.leaks import names_an_id
-from monai_reshape.tables.number_tables import ARRAY_LABELS, holds_floats, read_number_table, with_text
+from monai_reshape.tables.number_columns import holds_floats, with_text
+from monai_reshape.tables.number_tables import read_number_table
 from monai_reshape.tables.row_filter import keep_rows
-from monai_reshape.tables.rows import is_off
+from monai_reshape.tables.rows import RESERVED_COLUMNS
 from monai_reshape.tables.sources import Source
 from monai_reshape.tables.split_names import find_split_column, read_splits, split_in_title
 from monai_reshape.tables.targets import TargetColumns, locate_targets, read_verdicts
 
-_RESERVED = ("image", "label", "patient", "split", "score", "decision", "fingerprint")
+_RESERVED = (*RESERVED_COLUMNS, "fingerprint")
 
 
 @dataclass
@@ -113,7 +115,7 @@ def load_features(
     named_patients = "patient" in rows
     if named_patients and (patients.is_identifying(str(patient)) or patients.looks_like_names(rows["patient"])):
         rows["patient"], named_patients = patients.pseudonyms(rows["patient"], rows["image"]), False
-        notes.append("the patient column identifies people, so pseudonyms stand in for it")
+        notes.append(patients.PSEUDONYMS_NOTE)
     if target:
         rows.insert(1, "label", labels)
     for name in subgroups or ():
@@ -196,12 +198,7 @@ def _describe(
     ids = texts[named_by].to_numpy(object) if named_by else [f"row {number}" for number in texts.index]
     rows = pd.DataFrame({"image": ids}, dtype=object)
     for role, column, read in (("patient", patient, patients.read_patients), ("split", split, read_splits)):
-        if column and not (blank := (cells := read(texts, column)) == "").all():
-            if blank.any():
-                raise InputError(
-                    f"{rows_of(texts, blank)}: no {role} is given, though others have one; "
-                    f"fill it in, or set {role}_column to none to ignore them all"
-                )
+        if column and is_stated(texts, cells := read(texts, column), role):
             rows[role] = cells
     if "patient" in rows:
         rows["patient"] = patients.unify_spellings(rows["patient"], notes)

@@ -9,12 +9,12 @@ import pandas as pd
 from monai_reshape.errors import InputError, did_you_mean, listing
 from monai_reshape.tables import patients
 from monai_reshape.tables.class_folders import read_class_folders
-from monai_reshape.tables.columns import rows_of, source_of
+from monai_reshape.tables.columns import is_off, is_stated, source_of
 from monai_reshape.tables.image_column import missing_images
 from monai_reshape.tables.image_index import ImageIndex
 from monai_reshape.tables.merging import CONFLICT_RULES, common_values, refuse_disagreement, vote
 from monai_reshape.tables.row_filter import keep_rows
-from monai_reshape.tables.rows import Options, is_off, pool, read_rows
+from monai_reshape.tables.rows import Options, pool, read_rows
 from monai_reshape.tables.sources import Source, open_sources
 from monai_reshape.tables.targets import POLICIES, TargetColumns, locate_targets
 
@@ -131,17 +131,17 @@ def _one_row_an_image(rows: pd.DataFrame, others: pd.DataFrame, options: Options
     kept = rows["image"].isin(label.index).to_numpy()
     rows, others = rows[kept].copy(), others[kept]
 
-    if not _is_stated(rows, "patient") and not is_off(options.patient_column):
+    if not is_stated(rows, rows["patient"], "patient") and not is_off(options.patient_column):
         folders = patients.patients_from_folders(rows["image"])
         if folders is not None:
             rows["patient"] = folders
             notes.append(f"patients are taken from folder names such as {folders[0]}")
-    stated = [column for column in ("patient", "split") if _is_stated(rows, column)]
+    stated = [column for column in ("patient", "split") if is_stated(rows, rows[column], column)]
     if "patient" in stated:
         rows["patient"] = patients.unify_spellings(rows["patient"], notes)
         if rows["private"].any() or patients.looks_like_names(rows["patient"]):
             rows["patient"] = patients.pseudonyms(rows["patient"], rows["image"])
-            notes.append("the patient column identifies people, so pseudonyms stand in for it")
+            notes.append(patients.PSEUDONYMS_NOTE)
     for column in stated:
         refuse_disagreement(rows, column)
     if set(rows["split"]) == {"train"}:
@@ -153,14 +153,3 @@ def _one_row_an_image(rows: pd.DataFrame, others: pd.DataFrame, options: Options
         manifest.insert(0, column, rows[column].to_numpy(object)[first])
     manifest.insert(0, "label", label.reindex(manifest.index).to_numpy(np.bool_))
     return manifest.sort_index().rename_axis("image").reset_index()
-
-
-def _is_stated(rows: pd.DataFrame, column: str) -> bool:
-    """Say whether the rows give a patient or a split. Some giving none is an error: those could leak."""
-    blank = (rows[column] == "").to_numpy()
-    if blank.any() and not blank.all():
-        raise InputError(
-            f"{rows_of(rows, blank)}: no {column} is given, though others have one; "
-            f"fill it in, or set {column}_column to none to ignore them all"
-        )
-    return not blank.any()

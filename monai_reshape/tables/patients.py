@@ -10,6 +10,8 @@ from monai_reshape.errors import InputError
 from monai_reshape.tables.cells import fold, is_missing, words
 from monai_reshape.tables.columns import find_column, map_distinct, rows_of
 
+PSEUDONYMS_NOTE = "the patient column identifies people, so pseudonyms stand in for it"
+
 _ID = r"(?:id|uid|identifier|no\.?|nr\.?|num|number|code|key|#)"
 _WHO, _MASKED = "(?:patient|subject|participant|person)", "(?:anon|hash|pseudo|deid|masked|coded)[a-z]*"
 _PATIENT_ID = re.compile(

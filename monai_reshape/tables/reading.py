@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from monai_reshape.errors import InputError, listing
-from monai_reshape.tables.cells import NUMBER, clean_cell, fold
+from monai_reshape.tables.cells import NUMBER, clean_cell, clean_header, fold
 from monai_reshape.tables.image_names import has_image_extension
 from monai_reshape.tables.workbooks import WORKBOOK_SUFFIXES, read_sheet
 
@@ -25,6 +25,7 @@ PIECE = 2**20
 MAX_LINES = 20_000_000
 MAX_SAME_NAME = 1000
 MAX_PADDING = 20_000_000  # empty cells that are added to short rows, beyond 100 for each cell that is there
+_NOT_UTF8 = "is not UTF-8 text; save it as UTF-8 (in Excel: 'CSV UTF-8' or xlsx)"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
@@ -69,7 +70,7 @@ def read_text(path: Path) -> str:
             pieces = iter(lambda: file.read(PIECE), "")
             text = "".join(islice(pieces, MAX_CHARACTERS // PIECE + 1))
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel: 'CSV UTF-8' or xlsx)") from None
+        raise InputError(f"{path} {_NOT_UTF8}") from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
     if len(text) > MAX_CHARACTERS:
@@ -77,7 +78,7 @@ def read_text(path: Path) -> str:
     if len(text) > MAX_LINES and max(text.count("\n"), text.count("\r")) > MAX_LINES:
         raise InputError(f"{path} has more than {MAX_LINES:,} lines; keep only the rows you need")
     if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel: 'CSV UTF-8' or xlsx)")
+        raise InputError(f"{path} {_NOT_UTF8}")
     return text
 
 
@@ -161,7 +162,7 @@ def _frame(rows: list[list[str]], source: str, separator: str) -> pd.DataFrame:
     at = _find_header(rows)
     if at < 0:
         raise InputError(f"{source} is empty")
-    header = [" ".join(clean_cell(name).split()) for name in rows[at]]
+    header = [clean_header(name) for name in rows[at]]
     numbers = np.flatnonzero(list(map(any, rows[at + 1 :]))) + at + 2
     body = [rows[number - 1] for number in numbers.tolist()]
     lengths = [len(header), *map(len, body)]

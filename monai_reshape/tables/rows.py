@@ -8,7 +8,7 @@ import pandas as pd
 from monai_reshape.errors import listing
 from monai_reshape.tables import patients
 from monai_reshape.tables.cells import fold
-from monai_reshape.tables.columns import columns_named, source_of
+from monai_reshape.tables.columns import columns_named, is_off, source_of
 from monai_reshape.tables.image_column import image_names, resolve_images
 from monai_reshape.tables.image_index import ImageIndex
 from monai_reshape.tables.merging import READER_COLUMNS
@@ -16,7 +16,7 @@ from monai_reshape.tables.sources import Source
 from monai_reshape.tables.split_names import find_split_column, read_splits, split_in_title
 from monai_reshape.tables.targets import TargetColumns, read_verdicts
 
-_RESERVED = ("image", "label", "patient", "split", "score", "decision")
+RESERVED_COLUMNS = ("image", "label", "patient", "split", "score", "decision")
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,6 @@ class Options:
     empty: str | None
     conflict: str | None
     missing: str | None
-
-
-def is_off(column: str | None) -> bool:
-    """Say whether a column option is "none", which ignores what the table states."""
-    return column is not None and column.lower() == "none"
 
 
 def read_rows(
@@ -91,7 +86,7 @@ def read_rows(
 
 def pool(parts: Sequence[tuple[pd.DataFrame, pd.DataFrame]]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Stack the tables, with one spelling for each of their other columns."""
-    spelling = {name: f"{name} (table)" for name in _RESERVED}
+    spelling = {name: f"{name} (table)" for name in RESERVED_COLUMNS}
     others = [frame.rename(columns=lambda name: spelling.setdefault(fold(name), name)) for _, frame in parts]
     others = [frame.loc[:, ~frame.columns.duplicated()] for frame in others]
     rows = pd.concat([frame for frame, _ in parts])

@@ -13,8 +13,8 @@ from monai_reshape.errors import InputError, listing
 from monai_reshape.radiographs import Header, read_header
 from monai_reshape.tables import find_column
 from monai_reshape.tables.cells import fold
+from monai_reshape.tables.columns import is_off
 from monai_reshape.tables.patients import is_placeholder
-from monai_reshape.tables.rows import is_off
 from monai_reshape.workflows.options import BreastColumns
 
 SIDE_COLUMNS = ("laterality", "image_laterality", "side", "left or right breast")
