@@ -18,8 +18,9 @@ from monai_reshape.reports.formatting import (
     tables_text,
     target,
 )
+from monai_reshape.stats.effects import Sampling
 from monai_reshape.stats.readers import ModalityComparison, ReaderStudy
-from monai_reshape.stats.readers.inference import Sampling, analysis_name
+from monai_reshape.stats.readers.inference import analysis_name
 
 FORMAT_VERSION = 1
 METHODS = {"OR": "Obuchowski-Rockette", "DBM": "Dorfman-Berbaum-Metz"}

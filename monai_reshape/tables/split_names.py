@@ -13,6 +13,7 @@ _SPELLINGS = {
     "calibration": ("cal", "calib", "calibrate", "calibration"),
     "test": ("test", "testing", "holdout", "heldout"),
 }
+SPLIT_NAMES = tuple(_SPELLINGS)
 _SPLITS = {spelling: split for split, spellings in _SPELLINGS.items() for spelling in spellings}
 _COLUMNS = ("split", "splits", "data_split", "dataset_split", "train_test", "train/test", "train_val_test")
 _MAYBE_COLUMNS = ("set", "subset", "partition", "dataset", "phase", "usage", "fold", "group", "cohort", "mode")

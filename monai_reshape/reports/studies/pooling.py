@@ -6,7 +6,7 @@ from typing import Any
 
 from monai_reshape.errors import InputError, listing
 from monai_reshape.stats import Effect
-from monai_reshape.stats.readers.inference import Sampling
+from monai_reshape.stats.effects import Sampling
 from monai_reshape.stats.studies import pool_effects
 
 

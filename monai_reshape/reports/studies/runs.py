@@ -12,11 +12,12 @@ from monai_reshape import stats
 from monai_reshape.errors import InputError, listing
 from monai_reshape.stats.inputs import as_labels
 from monai_reshape.stats.studies import ScoredCases
+from monai_reshape.tables.split_names import SPLIT_NAMES
 
 COHORTS = ("first", "second")
 REQUIRED = ("variant", "image", "patient", "split", "label", "score", "decision")
 DEFAULTS = {"setting": "", "partition": 0, "seed": 0, "cohort": "first", "trained_on": "first"}
-CHOICES = {"cohort": COHORTS, "trained_on": COHORTS, "split": ("train", "validation", "calibration", "test")}
+CHOICES = {"cohort": COHORTS, "trained_on": COHORTS, "split": SPLIT_NAMES}
 
 
 @dataclass

@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from monai_reshape.stats.readers.inference import Effect, effect, hillis_df, mean_squares, ratio
+from monai_reshape.stats.effects import Effect, effect, ratio
+from monai_reshape.stats.readers.inference import hillis_df, mean_squares
 
 
 @dataclass(frozen=True)

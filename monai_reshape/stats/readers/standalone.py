@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from monai_reshape.errors import InputError
 from monai_reshape.stats.counting import decide
+from monai_reshape.stats.effects import Effect
 from monai_reshape.stats.proportions import Estimate
 from monai_reshape.stats.readers.comparison import covariances, mean_of_readers
-from monai_reshape.stats.readers.inference import Effect, mean_squares
+from monai_reshape.stats.readers.inference import mean_squares
 from monai_reshape.stats.roc import Roc
 
 

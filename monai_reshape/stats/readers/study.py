@@ -13,6 +13,7 @@ from monai_reshape.stats.detection.axes import canonical
 from monai_reshape.stats.detection.curves import DetectionCurve, detection_curve
 from monai_reshape.stats.detection.matched import MatchedMarks, finite
 from monai_reshape.stats.detection.merit import AREA_CURVES, figure_name, figure_of_merit
+from monai_reshape.stats.effects import Effect, Sampling
 from monai_reshape.stats.inputs import as_labels
 from monai_reshape.stats.readers.comparison import (
     ModalityComparison,
@@ -20,7 +21,7 @@ from monai_reshape.stats.readers.comparison import (
     mean_of_readers,
     or_components,
 )
-from monai_reshape.stats.readers.inference import Effect, Sampling, analysis_name, jackknife_deviations
+from monai_reshape.stats.readers.inference import analysis_name, jackknife_deviations
 from monai_reshape.stats.readers.power import Pilot, SampleSize
 from monai_reshape.stats.readers.standalone import MatchedSpecificity, ModelComparison, compare_model, match_specificity
 

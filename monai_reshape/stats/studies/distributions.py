@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from monai_reshape.stats.readers.inference import ratio
+from monai_reshape.stats.effects import ratio
 from monai_reshape.stats.studies.inference import ROUNDING
 
 

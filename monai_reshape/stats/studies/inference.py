@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from monai_reshape.errors import InputError, check_rate
-from monai_reshape.stats.readers.inference import Effect, Sampling, effect, ratio
+from monai_reshape.stats.effects import Effect, Sampling, effect, ratio
 
 # Figures are shares, so a difference this small is the rounding of a mean.
 ROUNDING = 1e-12
