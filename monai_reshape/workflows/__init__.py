@@ -2,19 +2,25 @@
 
 from monai_reshape.workflows.acceleration import TrainingInferer, feed
 from monai_reshape.workflows.audit import AuditOptions, audit_cohort, audit_run, shuffled_loader
-from monai_reshape.workflows.cohort import Cohort, keep_copies_together, training_cohort
+from monai_reshape.workflows.cohorts.cohort import Cohort
+from monai_reshape.workflows.cohorts.splitting import keep_copies_together, training_cohort
 from monai_reshape.workflows.evaluation import evaluate_run, evaluation_cohort, leave_out_seen
 from monai_reshape.workflows.inference import images_to_score, score_folder
-from monai_reshape.workflows.localization import MapJudge
-from monai_reshape.workflows.map_files import MapWriter
 from monai_reshape.workflows.monitor import TrainingMonitor
 from monai_reshape.workflows.one_class import OneClassInferer, OneClassOptions, one_class_cohort
+from monai_reshape.workflows.options.trained_run import (
+    EvaluateOptions,
+    InferenceOptions,
+    JudgingOptions,
+    ScoringOptions,
+)
+from monai_reshape.workflows.options.training import LocalizationOptions, MammoOptions, TrainOptions
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.process import distributed, local_device, start, stop
 from monai_reshape.workflows.run_folder import RunFolder
-from monai_reshape.workflows.run_options import EvaluateOptions, InferenceOptions, JudgingOptions, ScoringOptions
+from monai_reshape.workflows.saliency.judging import MapJudge
+from monai_reshape.workflows.saliency.map_files import MapWriter
 from monai_reshape.workflows.stopping import explain_errors
-from monai_reshape.workflows.train_options import LocalizationOptions, MammoOptions, TrainOptions
 from monai_reshape.workflows.training import begin_run, finish_run, preprocessing_key, run_config
 from monai_reshape.workflows.unusual import TrainingMoments, UnusualMarks
 

@@ -13,7 +13,7 @@ from monai_reshape.data.batches import Inputs
 from monai_reshape.data.device_images import DeviceImages
 from monai_reshape.data.features import FeatureCache
 from monai_reshape.networks import RadiographClassifier
-from monai_reshape.workflows.train_options import TrainOptions
+from monai_reshape.workflows.options.training import TrainOptions
 
 GPU_SHARE_FOR_IMAGES = 0.15  # of the free memory; the network needs the rest
 

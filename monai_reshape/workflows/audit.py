@@ -15,12 +15,12 @@ from monai_reshape.handlers import ResponseScoreHandler
 from monai_reshape.reports.audit import write_audit
 from monai_reshape.run_files import LABEL_RANKS
 from monai_reshape.tables import parse_numbers, read_table, write_table
-from monai_reshape.workflows.cohort import Cohort
+from monai_reshape.workflows.cohorts.cohort import Cohort
 from monai_reshape.workflows.options import option
+from monai_reshape.workflows.options.trained_run import StoredRunOptions
+from monai_reshape.workflows.options.values import path, whole
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.run_folder import RunFolder
-from monai_reshape.workflows.run_options import StoredRunOptions
-from monai_reshape.workflows.values import path, whole
 
 
 @dataclass(frozen=True)

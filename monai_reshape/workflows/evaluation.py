@@ -12,15 +12,16 @@ from monai_reshape.data import ImageCache
 from monai_reshape.data.decoding import Preprocessing
 from monai_reshape.data.splits import check_both_classes
 from monai_reshape.errors import InputError
-from monai_reshape.workflows.cohort import IDS_NOT_COMPARED, Cohort, read_cohort
-from monai_reshape.workflows.identities import Identities
-from monai_reshape.workflows.localization import MapJudge
-from monai_reshape.workflows.options import BreastColumns
+from monai_reshape.workflows.cohorts.cohort import IDS_NOT_COMPARED, Cohort
+from monai_reshape.workflows.cohorts.identities import Identities
+from monai_reshape.workflows.cohorts.reading import read_cohort
+from monai_reshape.workflows.options.shared import BreastColumns
+from monai_reshape.workflows.options.trained_run import JudgingOptions
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.rescoring import SAME_SPLIT
 from monai_reshape.workflows.results import score_images, with_scores, write_predictions, write_results
 from monai_reshape.workflows.run_folder import RunFolder
-from monai_reshape.workflows.run_options import JudgingOptions
+from monai_reshape.workflows.saliency.judging import MapJudge
 from monai_reshape.workflows.scorer import Scorer
 
 

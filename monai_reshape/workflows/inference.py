@@ -16,13 +16,13 @@ from monai_reshape.networks.averaging import base_networks
 from monai_reshape.radiographs import NotAnImageError
 from monai_reshape.run_files import MARKS, PREDICTIONS
 from monai_reshape.tables import list_files, load_manifest, write_table
-from monai_reshape.workflows.identities import Identities
-from monai_reshape.workflows.maps import MapInferer
-from monai_reshape.workflows.options import BreastColumns
+from monai_reshape.workflows.cohorts.identities import Identities
+from monai_reshape.workflows.options.shared import BreastColumns
+from monai_reshape.workflows.options.trained_run import FolderOptions
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.results import score_images, with_scores, write_predictions
 from monai_reshape.workflows.run_folder import RunFolder
-from monai_reshape.workflows.run_options import FolderOptions
+from monai_reshape.workflows.saliency.maps import MapInferer
 from monai_reshape.workflows.scorer import Scorer
 from monai_reshape.workflows.unusual import UnusualMarks
 

@@ -14,7 +14,7 @@ from monai_reshape.handlers.training import time_to_read
 from monai_reshape.losses import AUCReshapingLoss
 from monai_reshape.metrics import SensitivityAtSpecificity
 from monai_reshape.reports import roc_figure
-from monai_reshape.workflows.localization import MapJudge
+from monai_reshape.workflows.saliency.judging import MapJudge
 
 SAMPLE_INPUTS = 16
 

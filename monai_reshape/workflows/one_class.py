@@ -18,14 +18,17 @@ from monai_reshape.radiographs import NotAnImageError, read_radiograph
 from monai_reshape.response import FeatureRecorder, FineTuning, fine_tuned_responses
 from monai_reshape.response.image_response import MIN_REFERENCE
 from monai_reshape.tables import list_files
-from monai_reshape.workflows.cohort import Cohort, check_and_show_splits, phantom_cohort, read_cohort
-from monai_reshape.workflows.identities import Identities
+from monai_reshape.workflows.cohorts.cohort import Cohort
+from monai_reshape.workflows.cohorts.identities import Identities
+from monai_reshape.workflows.cohorts.phantoms import phantom_cohort
+from monai_reshape.workflows.cohorts.reading import read_cohort
+from monai_reshape.workflows.cohorts.splitting import check_and_show_splits
 from monai_reshape.workflows.options import option
+from monai_reshape.workflows.options.training import IntensityOptions
+from monai_reshape.workflows.options.values import choice, whole
 from monai_reshape.workflows.question import Question
 from monai_reshape.workflows.run_folder import RunFolder
-from monai_reshape.workflows.train_options import IntensityOptions
 from monai_reshape.workflows.unusual import TrainingMoments, draw_reference, read_response
-from monai_reshape.workflows.values import choice, whole
 
 PAPER_REFERENCES = 1000
 

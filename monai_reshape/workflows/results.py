@@ -20,10 +20,10 @@ from monai_reshape.reports.localization import localization_text
 from monai_reshape.run_files import BREASTS, MARKS, METRICS, OPERATING_POINT, PREDICTIONS, REPORT
 from monai_reshape.tables import write_table
 from monai_reshape.workflows.breasts import GROUP_COLUMNS, average_views, class_columns, one_row_each, other_levels
-from monai_reshape.workflows.cohort import Cohort
-from monai_reshape.workflows.localization import Located
+from monai_reshape.workflows.cohorts.cohort import Cohort
 from monai_reshape.workflows.question import BENIGN_SCORE, Question
 from monai_reshape.workflows.run_folder import kind_of
+from monai_reshape.workflows.saliency.judging import Located
 
 PREDICTION_COLUMNS = ["image", "patient", "split", "label", "score", "decision"]
 REPORTED_SPECIFICITIES = (0.95, 0.98)

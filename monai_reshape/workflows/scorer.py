@@ -21,11 +21,11 @@ from monai_reshape.run_files import MODEL, OPERATING_POINT
 from monai_reshape.stats import OperatingPoint
 from monai_reshape.stats.rescored import RescoredPoint, read_point
 from monai_reshape.workflows.adaptation import adapted_state
-from monai_reshape.workflows.cohort import CHANGED_PIXELS
+from monai_reshape.workflows.cohorts.cohort import CHANGED_PIXELS
+from monai_reshape.workflows.options.trained_run import EnsembleOptions
 from monai_reshape.workflows.rescoring import check_members, joint_images, operating_point_of
 from monai_reshape.workflows.results import score_images, with_scores
 from monai_reshape.workflows.run_folder import RunFolder, parse_file
-from monai_reshape.workflows.run_options import EnsembleOptions
 
 
 class Scorer(RunFolder):

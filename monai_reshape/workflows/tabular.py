@@ -15,14 +15,15 @@ from monai_reshape.errors import listing
 from monai_reshape.reports.formatting import count, target
 from monai_reshape.tables import load_features
 from monai_reshape.tables.leaks import repeats_are_chance
-from monai_reshape.workflows import values
-from monai_reshape.workflows.cohort import Cohort, check_and_show_splits, draw_splits
-from monai_reshape.workflows.identities import join_patients
-from monai_reshape.workflows.options import LabelledRowOptions, option
+from monai_reshape.workflows.cohorts.cohort import Cohort
+from monai_reshape.workflows.cohorts.identities import join_patients
+from monai_reshape.workflows.cohorts.splitting import check_and_show_splits, draw_splits
+from monai_reshape.workflows.options import option, values
+from monai_reshape.workflows.options.shared import LabelledRowOptions
+from monai_reshape.workflows.options.training import ClassifierOptions
+from monai_reshape.workflows.options.values import optional, several, text, whole
 from monai_reshape.workflows.question import Question
-from monai_reshape.workflows.train_options import ClassifierOptions
 from monai_reshape.workflows.training import run_config
-from monai_reshape.workflows.values import optional, several, text, whole
 
 UNIT = "row"
 SYNTHETIC = "These rows are SYNTHETIC. The results show that the code runs, and nothing about real data."

@@ -11,14 +11,15 @@ from monai_reshape.data.splits import check_both_classes
 from monai_reshape.errors import InputError, listing
 from monai_reshape.reports.formatting import count
 from monai_reshape.run_files import PREDICTIONS
-from monai_reshape.workflows.cohort import IDS_NOT_COMPARED
-from monai_reshape.workflows.options import LabelledRowOptions, RowOptions, option
+from monai_reshape.workflows.cohorts.cohort import IDS_NOT_COMPARED
+from monai_reshape.workflows.options import option
+from monai_reshape.workflows.options.shared import LabelledRowOptions, RowOptions
+from monai_reshape.workflows.options.trained_run import StoredRunOptions
+from monai_reshape.workflows.options.values import flag
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.results import score_images, with_scores, write_predictions
 from monai_reshape.workflows.run_folder import RunFolder
-from monai_reshape.workflows.run_options import StoredRunOptions
 from monai_reshape.workflows.tabular import RowCohort, note_too_few_negatives, read_rows
-from monai_reshape.workflows.values import flag
 
 
 @dataclass(frozen=True)

@@ -18,14 +18,14 @@ from monai_reshape.networks.tensor_files import save_tensors
 from monai_reshape.run_files import CHECKPOINT, CONFIG, IMAGES, MODEL, SPLITS
 from monai_reshape.tables import write_table
 from monai_reshape.workflows.breasts import GROUP_COLUMNS
-from monai_reshape.workflows.cohort import Cohort
+from monai_reshape.workflows.cohorts.cohort import Cohort
 from monai_reshape.workflows.config import component_key, resolved_config
-from monai_reshape.workflows.localization import MapJudge
+from monai_reshape.workflows.options.training import FitOptions
 from monai_reshape.workflows.output_folder import OutputFolder
 from monai_reshape.workflows.rescoring import operating_point_of
 from monai_reshape.workflows.results import score_images, versions, with_scores, write_predictions, write_results
 from monai_reshape.workflows.run_folder import FORMAT_VERSION, RunFolder
-from monai_reshape.workflows.train_options import FitOptions
+from monai_reshape.workflows.saliency.judging import MapJudge
 
 # A resumed run may differ in these. The images are compared by content, wherever they lie.
 MAY_CHANGE = {

@@ -20,7 +20,7 @@ from monai_reshape.response import FeatureRecorder, ImageResponse, NoFeaturesErr
 from monai_reshape.response.features import joined
 from monai_reshape.response.image_response import MIN_REFERENCE
 from monai_reshape.run_files import RESPONSE
-from monai_reshape.workflows.cohort import Cohort
+from monai_reshape.workflows.cohorts.cohort import Cohort
 from monai_reshape.workflows.run_folder import RunFolder
 
 GROSS_DEVIATIONS = 6

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from monai_reshape.data.splits import FRACTIONS, fold_by_patient
 from monai_reshape.errors import InputError
-from monai_reshape.workflows.cohort import draw_splits
+from monai_reshape.workflows.cohorts.splitting import draw_splits
 from tests.workflows.conftest import run
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from monai_reshape.errors import InputError
 from monai_reshape.tables import load_manifest
-from monai_reshape.workflows.identities import Identities
+from monai_reshape.workflows.cohorts.identities import Identities
 from tests.radiographs.making import write_dicom
 
 SIDES = list("LLRR" * 2)

@@ -14,8 +14,8 @@ from monai_reshape.handlers import ResumeHandler
 from monai_reshape.radiographs import read_radiograph
 from monai_reshape.reports import evaluate_detection
 from monai_reshape.stats.detection import bootstrap_dice
-from monai_reshape.workflows.map_files import write_nifti
 from monai_reshape.workflows.question import Question
+from monai_reshape.workflows.saliency.map_files import write_nifti
 from tests.workflows.conftest import events, run, run_command, same_weights, stored, table
 
 TRAIN, EVALUATE, INFERENCE = (f"mammo_localization/{name}" for name in ("train", "evaluate", "inference"))

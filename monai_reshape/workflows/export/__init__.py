@@ -4,7 +4,7 @@ from monai_reshape.workflows.export.exported import ExportedRun, bundle_folder
 from monai_reshape.workflows.export.job import ExportOptions, PackagingOptions, export_run
 from monai_reshape.workflows.export.models import image_model
 from monai_reshape.workflows.export.rows import ExportedRowOptions, row_model
-from monai_reshape.workflows.run_options import MarkingOptions
+from monai_reshape.workflows.options.trained_run import MarkingOptions
 
 __all__ = [
     "ExportOptions",

@@ -17,10 +17,10 @@ from monai_reshape.workflows.export import description, onnx_file
 from monai_reshape.workflows.export.exported import QUESTION, bundle_folder
 from monai_reshape.workflows.export.models import Model, random_examples, scores_of
 from monai_reshape.workflows.options import option
+from monai_reshape.workflows.options.trained_run import EnsembleOptions, StoredRunOptions
+from monai_reshape.workflows.options.values import flag, optional, text
 from monai_reshape.workflows.output_folder import LOCK, OutputFolder
 from monai_reshape.workflows.run_folder import FORMAT_VERSION
-from monai_reshape.workflows.run_options import EnsembleOptions, StoredRunOptions
-from monai_reshape.workflows.values import flag, optional, text
 
 TOLERANCE = 1e-4  # of a score; devices and runtimes round float32 differently
 INFERENCE, ONNX = "configs/inference.yaml", "models/model.onnx"

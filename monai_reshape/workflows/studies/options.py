@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
-from monai_reshape.workflows import values
 from monai_reshape.workflows.config import (
     SECTIONS,
     check_python_spelling,
@@ -13,9 +12,9 @@ from monai_reshape.workflows.config import (
     running_parser,
     typed_values,
 )
-from monai_reshape.workflows.options import option, read_options
+from monai_reshape.workflows.options import option, read_options, values
+from monai_reshape.workflows.options.values import flag, optional, path, several, text, whole
 from monai_reshape.workflows.studies.variants import read_mapping
-from monai_reshape.workflows.values import flag, optional, path, several, text, whole
 
 MAX_SEEDS = 1000
 MAX_BASE_SEED = 2**31

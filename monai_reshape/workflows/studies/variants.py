@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from monai_reshape.errors import InputError, did_you_mean
-from monai_reshape.workflows.values import choice
+from monai_reshape.workflows.options.values import choice
 
 EXAMPLE = '"{plain: {loss: cross_entropy}, reshaped: {search: {boosts: [0.2, 0.5]}}}"'
 NAME = re.compile(r"\w[\w.+-]{0,79}")

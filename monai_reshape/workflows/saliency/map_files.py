@@ -12,9 +12,9 @@ from monai_reshape.files import atomic_path
 from monai_reshape.radiographs import read_radiograph
 from monai_reshape.radiographs.nifti import VIEWING_DIRECTION
 from monai_reshape.reports.overlays import draw_overlay
-from monai_reshape.workflows.maps import MapInferer, check_saliency
+from monai_reshape.workflows.options.trained_run import MarkingOptions
 from monai_reshape.workflows.run_folder import RunFolder
-from monai_reshape.workflows.run_options import MarkingOptions
+from monai_reshape.workflows.saliency.maps import MapInferer, check_saliency
 
 TOP_LEVEL = np.iinfo(np.uint16).max
 MAP_SUFFIXES = (".nii.gz", ".benign.nii.gz")

@@ -21,11 +21,11 @@ from monai_reshape.reports.localization import Judged, evaluate_localization
 from monai_reshape.reports.overlays import draw_overlay
 from monai_reshape.stats import detection
 from monai_reshape.transforms import Geometry
-from monai_reshape.workflows.cohort import Cohort
-from monai_reshape.workflows.lesions import Lesions, Outlines
-from monai_reshape.workflows.maps import MapInferer, PlacedMaps, check_saliency, saliency_of
-from monai_reshape.workflows.options import LesionOptions
+from monai_reshape.workflows.cohorts.cohort import Cohort
+from monai_reshape.workflows.options.shared import LesionOptions
 from monai_reshape.workflows.run_folder import RunFolder
+from monai_reshape.workflows.saliency.lesions import Lesions, Outlines
+from monai_reshape.workflows.saliency.maps import MapInferer, PlacedMaps, check_saliency, saliency_of
 
 ROLES = ("target", "benign")
 NO_ROWS = np.empty(0, int)

@@ -1,25 +1,13 @@
-"""The options that configs share. Their defaults stand in the YAML; their checks stand here."""
+"""The options that configs of several kinds share."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
 from monai_reshape.errors import InputError
-from monai_reshape.workflows import values
-from monai_reshape.workflows.config import check_no_stray_keys, option_value, running_parser, typed_values
-from monai_reshape.workflows.values import optional, path, several, text, whole
-
-
-def option(convert: values.Converter, for_reader: bool = False) -> Any:
-    return field(metadata={"convert": convert, "for_reader": for_reader})
-
-
-def read_options(options: type) -> dict[str, Any]:
-    """Return the converted value, in the config that is being run, of each `option` of a dataclass."""
-    parser, typed = running_parser(), typed_values()
-    converters = {f.name: f.metadata["convert"] for f in fields(options) if f.metadata}
-    given = {name: typed[name] if name in typed else option_value(parser, name) for name in converters}
-    return {name: convert(f"--{name}", given[name]) for name, convert in converters.items()}
+from monai_reshape.workflows.config import check_no_stray_keys, running_parser
+from monai_reshape.workflows.options import option, read_options
+from monai_reshape.workflows.options.values import optional, path, several, text, whole
 
 
 @dataclass(frozen=True)

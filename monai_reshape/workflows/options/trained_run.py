@@ -5,16 +5,15 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from monai_reshape.networks.averaging import TTA_CHOICES
-from monai_reshape.workflows import values
-from monai_reshape.workflows.options import (
+from monai_reshape.workflows.options import option, values
+from monai_reshape.workflows.options.shared import (
     BreastColumns,
     ImageOptions,
     JobOptions,
     LabelledImageOptions,
     LesionOptions,
-    option,
 )
-from monai_reshape.workflows.values import choice, flag, optional, path, several
+from monai_reshape.workflows.options.values import choice, flag, optional, path, several
 
 
 @dataclass(frozen=True)

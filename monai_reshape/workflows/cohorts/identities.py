@@ -15,7 +15,7 @@ from monai_reshape.tables import find_column
 from monai_reshape.tables.cells import fold
 from monai_reshape.tables.columns import is_off
 from monai_reshape.tables.patients import is_placeholder
-from monai_reshape.workflows.options import BreastColumns
+from monai_reshape.workflows.options.shared import BreastColumns
 
 SIDE_COLUMNS = ("laterality", "image_laterality", "side", "left or right breast")
 VIEW_COLUMNS = ("view", "view_position", "image view")

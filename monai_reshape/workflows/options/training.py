@@ -9,10 +9,10 @@ from monai_reshape.networks.backbone import check_backbone
 from monai_reshape.networks.global_network import CELL_SIZES
 from monai_reshape.networks.localizer import MIN_PATCH_SIZE
 from monai_reshape.tables.cells import fold
-from monai_reshape.workflows import values
-from monai_reshape.workflows.options import BreastColumns, LabelledImageOptions, LabelOptions, LesionOptions, option
+from monai_reshape.workflows.options import option, values
+from monai_reshape.workflows.options.shared import BreastColumns, LabelledImageOptions, LabelOptions, LesionOptions
+from monai_reshape.workflows.options.values import choice, flag, optional, several, text, whole
 from monai_reshape.workflows.question import Question
-from monai_reshape.workflows.values import choice, flag, optional, several, text, whole
 
 MAX_SEED = 2**32 - 1
 MIN_CELLS, CELLS_A_PATCH = 24, 4  # along a map's longer side, and along a patch's
