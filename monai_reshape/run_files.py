@@ -1,5 +1,6 @@
-"""The names of the files in a run folder, for all that write or read one."""
+"""The names of a run folder's files, and what all who read one check, without the libraries that training needs."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from monai_reshape.errors import InputError
@@ -17,6 +18,7 @@ PREDICTIONS = "predictions.csv"
 MARKS = "marks.csv"
 METRICS = "metrics.json"
 REPORT = "report.html"  # written last
+PREDICTION_COLUMNS = ("image", "patient", "split", "label", "score", "decision")
 
 
 def decided_table(folder: Path) -> Path:
@@ -27,3 +29,13 @@ def decided_table(folder: Path) -> Path:
 def damaged(path: str | Path) -> InputError:
     """Return the error for a stored file that cannot be read."""
     return InputError(f"{path} is damaged; restore the file that training wrote")
+
+
+def check_format_version(stored: object, expected: int, source: object) -> None:
+    """Refuse the content of a file that another release wrote. Messages name `source`."""
+    version = stored.get("format_version") if isinstance(stored, Mapping) else None
+    if version != expected:
+        raise InputError(
+            f"{source} has format_version {version!r}, and this release reads {expected}; "
+            "use the release of monai_reshape that wrote it"
+        )

@@ -10,7 +10,7 @@ import pandas as pd
 from monai_reshape import tables
 from monai_reshape.errors import InputError, did_you_mean, listing
 from monai_reshape.reports.cases import TEST, in_test
-from monai_reshape.run_files import PREDICTIONS, decided_table
+from monai_reshape.run_files import PREDICTION_COLUMNS, PREDICTIONS, decided_table
 from monai_reshape.tables.cells import is_missing
 from monai_reshape.tables.columns import map_distinct, refuse_cells, rows_of, source_of
 from monai_reshape.tables.image_names import ID_COLUMNS, PATH_COLUMNS
@@ -19,7 +19,6 @@ from monai_reshape.tables.patients import find_patient_column, is_identifying, r
 from monai_reshape.tables.split_names import find_split_column, split_named
 from monai_reshape.tables.targets import LABEL_COLUMNS
 
-RUN_COLUMNS = {"image", "patient", "split", "label", "score", "decision"}
 ROLES = ("score", "label", "image", "patient", "split")
 # The usual headers, then those that count only where the table has none of the first.
 HEADERS = {
@@ -70,7 +69,7 @@ def read_scores(path: Path, options: argparse.Namespace, score_column: str | Non
 
 
 def _find(table: pd.DataFrame, role: str, given: str | None) -> str | None:
-    if given is None and RUN_COLUMNS.issubset(table.columns):  # a run's table also carries the user's own columns
+    if given is None and set(PREDICTION_COLUMNS).issubset(table.columns):  # a run's table also has the user's columns
         return role
     option = f"--{role}-column"
     if given is not None:

@@ -57,9 +57,9 @@ class LocalizationLoss(AUCReshapingLoss):
                 f"expected a target for each class, {tuple(input.logits.shape)}; got {tuple(target.shape)}"
             )
         loss = super().forward(input.logits[:, 0], target[:, 0])
-        helpers = torch.stack([input.global_logits, input.local_logits])
-        losses, weights = self._binary_losses(helpers[..., 0], target[:, 0])
+        branches = torch.stack([input.global_logits, input.local_logits])
+        losses, weights = self._binary_losses(branches[..., 0], target[:, 0])
         loss = loss + losses.sum() / (len(target) if weights is None else weights.sum())
-        others = torch.cat([input.logits[None], helpers])[..., 1:]
+        others = torch.cat([input.logits[None], branches])[..., 1:]
         losses = F.binary_cross_entropy_with_logits(others, target[:, 1:].expand_as(others), reduction="sum")
         return loss + losses / len(target) + self.sparsity * input.maps.sigmoid().mean((0, 2, 3)).sum()

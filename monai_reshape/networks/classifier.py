@@ -6,9 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from monai_reshape.networks.activation_maps import Saliency, class_activation_maps
-from monai_reshape.networks.backbone import BackboneNetwork, check_backbone
-
-__all__ = ["RadiographClassifier", "check_backbone"]
+from monai_reshape.networks.backbone import BackboneNetwork
 
 
 class RadiographClassifier(BackboneNetwork):

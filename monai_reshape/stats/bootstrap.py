@@ -8,15 +8,13 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from monai_reshape.errors import InputError, check_rate
+from monai_reshape.errors import check_rate
 from monai_reshape.stats.counting import check_target
 from monai_reshape.stats.inputs import as_cases, as_groups
 from monai_reshape.stats.performance import bayes
 from monai_reshape.stats.proportions import Estimate
-from monai_reshape.stats.resampling import Tally, draw_weights, number_patients
+from monai_reshape.stats.resampling import Tally, check_replicates, draw_weights, number_patients
 from monai_reshape.stats.roc import Focus, partial_areas, standardize
-
-MIN_REPLICATES, MAX_REPLICATES = 20, 1_000_000
 
 T = TypeVar("T")
 # By field of RocIntervals and key within it: the observed figure, then the figure of each replicate.
@@ -98,8 +96,7 @@ def _sample(
     rng: np.random.Generator,
 ) -> list[Samples]:
     """Measure each (scores, threshold) on the data and on the same replicates."""
-    if not MIN_REPLICATES <= replicates <= MAX_REPLICATES:
-        raise InputError(f"replicates must lie between {MIN_REPLICATES} and {MAX_REPLICATES:,}, got {replicates}")
+    check_replicates(replicates)
     if request.prevalence is not None:
         check_rate("prevalence", request.prevalence)
     cases = [as_cases(scores, labels) for scores, _ in models]

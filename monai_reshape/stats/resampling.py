@@ -6,10 +6,18 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
+from monai_reshape.errors import InputError
 from monai_reshape.stats.counting import Counts, decide
 
 CELLS_PER_BLOCK = 2**19  # patients times replicates: a block stays in the processor's cache
 MIN_BLOCK = 16
+MIN_REPLICATES, MAX_REPLICATES = 20, 1_000_000
+
+
+def check_replicates(replicates: int) -> None:
+    """Refuse too few replicates for an interval, or more than would ever finish."""
+    if not MIN_REPLICATES <= replicates <= MAX_REPLICATES:
+        raise InputError(f"replicates must lie between {MIN_REPLICATES} and {MAX_REPLICATES:,}, got {replicates}")
 
 
 def number_patients(labels: np.ndarray, patients: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:

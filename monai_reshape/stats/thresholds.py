@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from monai_reshape.errors import InputError, check_rate, listing
+from monai_reshape.run_files import check_format_version
 from monai_reshape.stats.counting import allowed_false_positives, decide, just_above
 from monai_reshape.stats.inputs import as_groups, as_scores
 from monai_reshape.stats.proportions import cautious_design_effect
@@ -46,12 +47,7 @@ class OperatingPoint:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any], source: object = "the operating point") -> "OperatingPoint":
         """Rebuild from `to_dict`'s result, ignoring other keys. Messages name `source`."""
-        version = stored.get("format_version") if isinstance(stored, Mapping) else None
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{source} has format_version {version!r}, and this release reads {FORMAT_VERSION}; "
-                "use the release of monai_reshape that wrote it"
-            )
+        check_format_version(stored, FORMAT_VERSION, source)
         kinds: dict[Any, tuple[type, ...]] = {float: (float, int), int: (int,), bool: (bool,)}
         fields = dataclasses.fields(cls)
         wrong = [

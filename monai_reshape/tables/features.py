@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from monai_reshape.errors import InputError, listing
+from monai_reshape.run_files import PREDICTION_COLUMNS
 from monai_reshape.tables import patients
 from monai_reshape.tables.array_files import ARRAY_LABELS
 from monai_reshape.tables.cells import fold
@@ -18,12 +19,11 @@ from monai_reshape.tables.leaks import names_an_id
 from monai_reshape.tables.number_columns import holds_floats, with_text
 from monai_reshape.tables.number_tables import read_number_table
 from monai_reshape.tables.row_filter import keep_rows
-from monai_reshape.tables.rows import RESERVED_COLUMNS
 from monai_reshape.tables.sources import Source
 from monai_reshape.tables.split_names import find_split_column, read_splits, split_in_title
 from monai_reshape.tables.targets import TargetColumns, locate_targets, read_verdicts
 
-_RESERVED = (*RESERVED_COLUMNS, "fingerprint")
+_RESERVED = (*PREDICTION_COLUMNS, "fingerprint")
 
 
 @dataclass

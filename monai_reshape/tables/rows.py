@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from monai_reshape.errors import listing
+from monai_reshape.run_files import PREDICTION_COLUMNS
 from monai_reshape.tables import patients
 from monai_reshape.tables.cells import fold
 from monai_reshape.tables.columns import columns_named, is_off, source_of
@@ -15,8 +16,6 @@ from monai_reshape.tables.merging import READER_COLUMNS
 from monai_reshape.tables.sources import Source
 from monai_reshape.tables.split_names import find_split_column, read_splits, split_in_title
 from monai_reshape.tables.targets import TargetColumns, read_verdicts
-
-RESERVED_COLUMNS = ("image", "label", "patient", "split", "score", "decision")
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ def read_rows(
 
 def pool(parts: Sequence[tuple[pd.DataFrame, pd.DataFrame]]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Stack the tables, with one spelling for each of their other columns."""
-    spelling = {name: f"{name} (table)" for name in RESERVED_COLUMNS}
+    spelling = {name: f"{name} (table)" for name in PREDICTION_COLUMNS}
     others = [frame.rename(columns=lambda name: spelling.setdefault(fold(name), name)) for _, frame in parts]
     others = [frame.loc[:, ~frame.columns.duplicated()] for frame in others]
     rows = pd.concat([frame for frame, _ in parts])

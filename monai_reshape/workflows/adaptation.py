@@ -17,6 +17,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from monai_reshape import ranks
 from monai_reshape.data.decoding import Preprocessing, decode_all, read_batch
+from monai_reshape.data.samplers import own_shard
 from monai_reshape.errors import InputError
 from monai_reshape.networks.averaging import base_networks
 
@@ -100,7 +101,7 @@ def adapted_state(
 
 def _sample(files: Sequence[Path], preprocessing: Preprocessing) -> list[int]:
     """The positions of the files whose pixels have the lowest digests: a random draw that no file name affects."""
-    own = range(ranks.rank(), len(files), ranks.world_size())
+    own = own_shard(files)
     decoded = zip(own, decode_all([files[at] for at in own], preprocessing, "Choosing images"), strict=True)
     digests = [
         (hashlib.sha256(levels.tobytes()).digest(), at) for at, levels in decoded if isinstance(levels, np.ndarray)

@@ -11,6 +11,7 @@ from monai.inferers import Inferer
 from torch import Tensor, nn
 
 from monai_reshape.data.decoding import Preprocessing, read_batch
+from monai_reshape.data.phantoms import FINDING
 from monai_reshape.data.splits import split_by_patient
 from monai_reshape.errors import InputError
 from monai_reshape.networks.autoencoder import IMAGE_SIZES
@@ -53,7 +54,7 @@ def one_class_cohort(options: OneClassOptions) -> Cohort:
     """Return the images, split so that only the test split has abnormal ones. Without a target all are normal."""
     question = Question(options.target or ["Abnormal"], options.positive, None, "image")
     if not options.dataset_dir:
-        cohort = phantom_cohort(options, "chest", Question(["Opacity"], options.positive, None, "image"))
+        cohort = phantom_cohort(options, "chest", Question([FINDING], options.positive, None, "image"))
     elif options.target:
         cohort = read_cohort(options, options.dataset_dir, options.labels, question)
     else:

@@ -17,7 +17,7 @@ from monai_reshape.handlers import OutputCollector
 from monai_reshape.reports.classes import evaluate_classes
 from monai_reshape.reports.formatting import interval, number, plain
 from monai_reshape.reports.localization import localization_text
-from monai_reshape.run_files import BREASTS, MARKS, METRICS, OPERATING_POINT, PREDICTIONS, REPORT
+from monai_reshape.run_files import BREASTS, MARKS, METRICS, OPERATING_POINT, PREDICTION_COLUMNS, PREDICTIONS, REPORT
 from monai_reshape.tables import write_table
 from monai_reshape.workflows.breasts import GROUP_COLUMNS, average_views, class_columns, one_row_each, other_levels
 from monai_reshape.workflows.cohorts.cohort import Cohort
@@ -25,7 +25,6 @@ from monai_reshape.workflows.question import BENIGN_SCORE, Question
 from monai_reshape.workflows.run_folder import kind_of
 from monai_reshape.workflows.saliency.judging import Located
 
-PREDICTION_COLUMNS = ["image", "patient", "split", "label", "score", "decision"]
 REPORTED_SPECIFICITIES = (0.95, 0.98)
 REPORTED_SETTINGS = (
     "backbone weights frozen image_size equalize dynamic_window epochs batch_size processes lr weight_decay loss "

@@ -14,7 +14,16 @@ from monai.bundle import ConfigParser
 from monai_reshape.errors import InputError
 from monai_reshape.networks.averaging import with_tta
 from monai_reshape.networks.tensor_files import load_tensors
-from monai_reshape.run_files import CONFIG, IMAGES, METRICS, MODEL, OPERATING_POINT, SPLITS, damaged
+from monai_reshape.run_files import (
+    CONFIG,
+    IMAGES,
+    METRICS,
+    MODEL,
+    OPERATING_POINT,
+    SPLITS,
+    check_format_version,
+    damaged,
+)
 from monai_reshape.stats import OperatingPoint
 from monai_reshape.stats.rescored import read_point
 from monai_reshape.tables import parse_numbers, read_table
@@ -146,12 +155,7 @@ class RunFolder:
 
 def check_version(config: Any, path: Path) -> dict[str, Any]:
     """Return `config` if this release can read it."""
-    version = config.get("format_version") if isinstance(config, dict) else None
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format_version {version!r}, and this release reads {FORMAT_VERSION}; "
-            "use the release of monai_reshape that wrote it"
-        )
+    check_format_version(config, FORMAT_VERSION, path)
     return config
 
 

@@ -7,15 +7,14 @@ from itertools import chain
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from monai_reshape.errors import InputError, check_rate
-from monai_reshape.stats.bootstrap import MAX_REPLICATES, MIN_REPLICATES
+from monai_reshape.errors import check_rate
 from monai_reshape.stats.detection.axes import Axis
 from monai_reshape.stats.detection.curves import LUNA16_RATES, check_false_positive_rates, heights
 from monai_reshape.stats.detection.matched import MatchedMarks
 from monai_reshape.stats.detection.merit import AREA_CURVES, area_axes, figure_name, ratio_terms
 from monai_reshape.stats.inputs import as_groups
 from monai_reshape.stats.proportions import Estimate
-from monai_reshape.stats.resampling import draw_weights, number_patients
+from monai_reshape.stats.resampling import check_replicates, draw_weights, number_patients
 
 
 @dataclass(frozen=True)
@@ -64,8 +63,7 @@ def bootstrap_froc(
         >>> found.sensitivity[0.25].low < found.sensitivity[0.25].value < found.sensitivity[0.25].high
         True
     """
-    if not MIN_REPLICATES <= replicates <= MAX_REPLICATES:
-        raise InputError(f"replicates must lie between {MIN_REPLICATES} and {MAX_REPLICATES:,}, got {replicates}")
+    check_replicates(replicates)
     tail = (1 - check_rate("confidence", confidence)) / 2
     asked, challenge = check_false_positive_rates(rates), np.array(LUNA16_RATES)
     names = [figure_name(name) for name in ([figures] if isinstance(figures, str) else figures)]

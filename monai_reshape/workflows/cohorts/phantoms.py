@@ -7,13 +7,14 @@ from filelock import FileLock
 
 from monai_reshape import ranks
 from monai_reshape.data import write_mammogram_phantoms, write_phantoms
+from monai_reshape.data.phantoms import FINDING
 from monai_reshape.workflows.cohorts.cohort import Cohort
 from monai_reshape.workflows.cohorts.reading import read_cohort
 from monai_reshape.workflows.options.shared import LabelledImageOptions
 from monai_reshape.workflows.question import Question
 
 PHANTOMS: dict[str, tuple[Callable[[Path], Path], str]] = {
-    "chest": (write_phantoms, "Opacity"),
+    "chest": (write_phantoms, FINDING),
     "breast": (write_mammogram_phantoms, "Malignant"),
 }
 SYNTHETIC = "These images are SYNTHETIC phantoms. The results show that the code runs, and nothing about real patients."

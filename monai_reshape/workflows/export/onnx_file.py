@@ -66,7 +66,7 @@ def write_onnx(
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise InputError(f"PyTorch cannot write this network as ONNX ({cause}); add --onnx false") from error
     assert program
-    ClearMetadataAndDocStringPass()(program.model)  # each node has a stack trace, with this machine's paths
+    ClearMetadataAndDocStringPass()(program.model)  # each node has a stack trace, with local paths
     model = program.model_proto
     if not model.graph.input[0].type.tensor_type.shape.dim[0].dim_param:
         raise InputError("this network's code fixes its batch size, as len(batch) does; mend it, or add --onnx false")
