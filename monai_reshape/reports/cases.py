@@ -1,5 +1,6 @@
 """The test cases of a table of predictions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,14 +8,20 @@ import pandas as pd
 
 from monai_reshape.errors import InputError, listing
 from monai_reshape.stats.inputs import as_cases, as_groups
+from monai_reshape.tables.split_names import SPLIT_NAMES
 
 TEST = "test"
-SPLIT_ORDER = ("train", "validation", "calibration", TEST)
 
 
 def in_test(table: pd.DataFrame) -> np.ndarray:
     """Return which rows are judged: the `test` split, or all of a table without splits."""
     return (table["split"] == TEST).to_numpy() if "split" in table else np.ones(len(table), dtype=bool)
+
+
+def require_columns(predictions: pd.DataFrame, names: Sequence[str]) -> None:
+    """Refuse a table that lacks any of these columns."""
+    if absent := [name for name in names if name not in predictions]:
+        raise InputError(f"the predictions lack {listing(absent)}; their columns are {listing(list(predictions))}")
 
 
 @dataclass(frozen=True)
@@ -29,9 +36,7 @@ class Cases:
     @classmethod
     def from_predictions(cls, predictions: pd.DataFrame) -> "Cases":
         """Take the `test` split, or every row where there is no `split` column."""
-        absent = [name for name in ("score", "label") if name not in predictions]
-        if absent:
-            raise InputError(f"the predictions lack {listing(absent)}; their columns are {listing(list(predictions))}")
+        require_columns(predictions, ("score", "label"))
         rows = predictions[in_test(predictions)]
         if rows.empty and len(predictions):
             raise InputError(f"no row is in the split {TEST!r}; found {listing(list(predictions['split'].unique()))}")
@@ -58,7 +63,7 @@ def census_by_split(table: pd.DataFrame) -> dict[str, dict[str, int]]:
     if "split" not in table:
         return {TEST: census(table)}
     found = {str(name): census(rows) for name, rows in table.groupby("split", observed=True)}
-    return {name: found[name] for name in SPLIT_ORDER if name in found} | found
+    return {name: found[name] for name in SPLIT_NAMES if name in found} | found
 
 
 def leaks(table: pd.DataFrame) -> list[str]:

@@ -13,7 +13,7 @@ from monai_reshape.reports import formatting
 from monai_reshape.reports.cases import Cases
 from monai_reshape.reports.evaluation import FORMAT_VERSION, evaluate
 from monai_reshape.reports.figures import curves_figure
-from monai_reshape.reports.formatting import exact, interval, number, percent, plain, points, signed, target
+from monai_reshape.reports.formatting import aligned, exact, interval, number, percent, plain, points, signed, target
 from monai_reshape.reports.pages import write_page
 from monai_reshape.reports.style import figure_uri
 from monai_reshape.reports.summary import describe_cases
@@ -163,10 +163,8 @@ def comparison_text(results: Mapping[str, Any]) -> str:
     for row in _rows(results):
         values = (row["write"](row[side]["value"]) for side in "ab")
         table.append([row["name"], *values, interval(row["difference"], row["write_difference"]), row["p"]])
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
     warnings = [f"Warning: {warning}" for warning in results["warnings"]]
-    return "\n".join([*_introduction(results), "", *lines, "", *_remarks(results), *warnings])
+    return "\n".join([*_introduction(results), "", *aligned(table), "", *_remarks(results), *warnings])
 
 
 def write_comparison(path: str | Path, first: pd.DataFrame, second: pd.DataFrame, results: Mapping[str, Any]) -> None:

@@ -84,6 +84,16 @@ def p_value(p: float | None) -> str:
     return UNDEFINED if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
+def p_statement(p: float) -> str:
+    """Write a p-value for a sentence.
+
+    >>> p_statement(0.25), p_statement(1e-6)
+    ('p = 0.250', 'p < 0.001')
+    """
+    text = p_value(p)
+    return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
+
+
 def count(value: int, noun: str = "") -> str:
     """Write a count, with the noun in the right number."""
     return f"{value:,} {noun}{'s' * (value != 1)}" if noun else f"{value:,}"
@@ -117,13 +127,17 @@ def stacked(estimate: Mapping[str, Any], write: Callable[[Any], str] = percent) 
     return UNDEFINED if estimate["value"] is None else (write(estimate["value"]), bounds(estimate, write))
 
 
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Return a line for each row, with its cells in columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
 def tables_text(tables: Sequence[Table]) -> str:
     """Lay tables out for the terminal."""
     blocks = []
     for table in tables:
         cells = [[cell if isinstance(cell, str) else "{} ({})".format(*cell) for cell in row] for row in table.rows]
-        rows = [table.header, *cells]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines = [f"  {line}" for line in aligned([table.header, *cells])]
         blocks.append("\n".join([table.title, *filter(None, [table.remark]), *lines]))
     return "\n\n".join(blocks)

@@ -10,6 +10,7 @@ from monai_reshape.reports.formatting import (
     count,
     interval,
     number,
+    p_statement,
     p_value,
     percent,
     plain,
@@ -138,11 +139,10 @@ def _describe_test(test: Mapping[str, Any]) -> str:
         return "The modalities do not differ from case to case or from reader to reader, so there is no test."
     df = "infinity" if test["df"] is None else f"{test['df']:.2f}".removesuffix(".00")
     statistic = f"F({test['numerator_df']}, {df})" if test["distribution"] == "F" else f"chi-square({df})"
-    p = p_value(test["p_value"])
+    p = p_statement(test["p_value"])
     verdict = "The modalities differ" if test["p_value"] < 0.05 else "No difference is shown, which is not equivalence"
     pairs = " Pairs are not adjusted for their number." if test["numerator_df"] > 1 else ""
-    relation = f"< {p[1:]}" if p.startswith("<") else f"= {p}"
-    return f"{METHODS[test['method']]}: {statistic} = {test['statistic']:.2f}, p {relation}. {verdict}.{pairs}"
+    return f"{METHODS[test['method']]}: {statistic} = {test['statistic']:.2f}, {p}. {verdict}.{pairs}"
 
 
 def study_tables(results: Mapping[str, Any]) -> list[Table]:

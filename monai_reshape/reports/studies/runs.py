@@ -10,6 +10,7 @@ import pandas as pd
 
 from monai_reshape import stats
 from monai_reshape.errors import InputError, listing
+from monai_reshape.reports.cases import require_columns
 from monai_reshape.stats.inputs import as_labels
 from monai_reshape.stats.studies import ScoredCases
 from monai_reshape.tables.split_names import SPLIT_NAMES
@@ -68,8 +69,7 @@ class Runs:
     """The checked columns of a study's predictions, and its runs: by variant and setting as they first appear."""
 
     def __init__(self, predictions: pd.DataFrame) -> None:
-        if absent := [name for name in REQUIRED if name not in predictions]:
-            raise InputError(f"the predictions lack {listing(absent)}; their columns are {listing(list(predictions))}")
+        require_columns(predictions, REQUIRED)
         if predictions.empty:
             raise InputError("the predictions are empty; a study needs at least one finished run")
         if not pd.api.types.is_numeric_dtype(predictions["score"]):

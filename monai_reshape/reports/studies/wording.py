@@ -5,7 +5,7 @@ from typing import Any
 
 from monai_reshape import stats
 from monai_reshape.errors import listing
-from monai_reshape.reports.formatting import count, p_value, points, target
+from monai_reshape.reports.formatting import count, p_statement, points, target
 from monai_reshape.reports.studies.generalisation import has_probabilities
 from monai_reshape.reports.studies.runs import Runs
 
@@ -81,9 +81,8 @@ def verdict(results: Mapping[str, Any]) -> dict[str, Any]:
     if row["p_holm"] is None:
         support = "for these two models alone, as one run cannot show what another seed would do"
     else:
-        p = p_value(row["p_holm"])
         tests = sum(figures[primary["figure"]]["p_holm"] is not None for figures in cohort["comparisons"].values())
-        support = f"over {row['pairs']} paired runs; p {'< ' + p[1:] if p[0] == '<' else '= ' + p}"
+        support = f"over {row['pairs']} paired runs; {p_statement(row['p_holm'])}"
         support += f" after correction for {tests} comparisons" * (tests > 1)
     clearest = f", the clearest of {len(rows)} such comparisons," * (len(rows) > 1)
     sentence = (
