@@ -48,5 +48,5 @@ def synthetic_table(rows: int = 20_000, seed: int = 0) -> pd.DataFrame:
     values[:, 4:7] += (strength * ~first_kind * random.choice([-1, 1], rows))[:, None] * [2.5, 2.0, -2.0]
     values[:, 11] = np.exp(3 + values[:, 11] + 0.5 * strength)  # skewed, and on another scale
     table = pd.DataFrame(values.round(4), columns=[*(f"x{number}" for number in range(1, 12)), "amount"])
-    table.insert(0, "id", [f"synthetic-{number:06d}" for number in range(rows)])
+    table.insert(0, "id", [f"synthetic-{seed}-{number:06d}" for number in range(rows)])
     return table.assign(**{SYNTHETIC_TARGET: event.astype(int)})

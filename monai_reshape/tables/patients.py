@@ -17,7 +17,9 @@ _WHO, _MASKED = "(?:patient|subject|participant|person)", "(?:anon|hash|pseudo|d
 _PATIENT_ID = re.compile(
     rf"(?:.*{_WHO}|pat|pt|subj)(?:{_ID}(?:{_MASKED})?|{_MASKED})|id{_WHO}|patients?|subject|participant|pid"
 )
-_RECORD_NUMBER = re.compile(r"(?:patient)?mrn|(?:medicalrecord|nhs|hospital)(?:no\.?|number)")
+_RECORD_NUMBER = re.compile(
+    rf"(?:patient)?mrn{_ID}?|hospital(?:no\.?|number)|(?:medicalrecord|nhs|national|passport|ssn){_ID}"
+)
 _PERSON_NAME = re.compile(r"(?:patient|pt|subject)'?s?(?:full)?name|fullname")
 _IDENTIFYING = re.compile(
     r"^(?:patient|pt|subject)?'?s?(?:first|last|given|family|full|middle|maiden|sur|fore)?(?:names?|initials)$"

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from monai.inferers import Inferer
 
+from monai_reshape import ranks
 from monai_reshape.data import ImageCache
 from monai_reshape.data.batches import Inputs
 from monai_reshape.data.device_images import DeviceImages
@@ -56,6 +57,7 @@ def feed(options: TrainOptions, network: torch.nn.Module, cache: ImageCache) -> 
     """Return where training reads its inputs: a frozen backbone's features, a GPU if the images fit, or `cache`."""
     device = next(network.parameters()).device
     if isinstance(network, RadiographClassifier) and network.frozen:
+        ranks.say("The backbone is frozen, so the head learns from cached features, without augmentation.")
         key = hashlib.sha256(f"{network.architecture} {device.type}".encode())
         for tensor in (network.mean, network.std, *network.backbone.state_dict().values()):
             key.update(tensor.cpu().numpy().tobytes())

@@ -77,13 +77,23 @@ def typed_values() -> dict[str, str]:
 
 def option_value(parser: ConfigParser, name: str) -> Any:
     """Return the value of a top-level key, with expressions evaluated."""
-    value = parser.get_parsed_content(name)
-    return as_written(value) if isinstance(value, str) else value
+    return as_written(parser.get_parsed_content(name))
 
 
-def as_written(text: str) -> str:
+def as_written(value: Any) -> Any:
     """Undo the parser's rewriting of every ``#`` as its separator ``::``."""
-    return text.replace("::", "#")
+    if isinstance(value, list):
+        return [as_written(item) for item in value]
+    return value.replace("::", "#") if isinstance(value, str) else value
+
+
+def as_data(texts: list[str]) -> list[str]:
+    """Return text from a table in a form that a config evaluates to just that text, and never runs."""
+
+    def escaped(text: str) -> str:
+        return "$'" + "".join(f"\\U{ord(letter):08x}" for letter in text) + "'"
+
+    return [escaped(text) if text.startswith(("$", "@", "%")) else text for text in texts]
 
 
 def referenced_keys(config: Mapping[str, Any]) -> set[str]:

@@ -43,7 +43,7 @@ def evaluation_cohort(options: JudgingOptions, run: RunFolder) -> Cohort:
         raise InputError(f"the run's images are no longer in {folder}; say where they are with --dataset_dir")
     if options.target and run.question.classes:
         raise InputError(f"this run has fixed classes, {run.question.classes}; leave out --target")
-    if options.labels and list(map(str, options.labels)) == run.config["labels"]:  # read it as training did
+    if options.inherit_table_options and options.labels and list(map(str, options.labels)) == run.config["labels"]:
         inherited: dict[str, Any] = {name: getattr(options, name) or run.config.get(name) for name in table_options}
         options = replace(options, **inherited)
     cohort = read_cohort(

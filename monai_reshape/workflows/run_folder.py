@@ -27,7 +27,7 @@ from monai_reshape.run_files import (
 from monai_reshape.stats import OperatingPoint
 from monai_reshape.stats.rescored import read_point
 from monai_reshape.tables import parse_numbers, read_table
-from monai_reshape.workflows.config import component_key
+from monai_reshape.workflows.config import as_data, component_key
 from monai_reshape.workflows.question import Question
 from monai_reshape.workflows.trust import foreign_code
 
@@ -37,6 +37,7 @@ KINDS = {
     "one_class": "an autoencoder; use the configs of the one_class bundle",
     "tabular": "a classifier of table rows; use the configs of the tabular bundle",
 }
+TABLE_TEXTS = ("columns", "features", "exclude", "target", "classes", "benign", "subgroups", "notices")
 
 
 def kind_of(config: Mapping[str, Any]) -> str:
@@ -147,7 +148,8 @@ class RunFolder:
         return parse_file(self._file(name), parse)
 
     def _build(self, name: str) -> Any:
-        config = self.config if self.trust else {name: self.config[name]}
+        texts = {key: as_data(self.config[key]) for key in TABLE_TEXTS if self.config.get(key)}
+        config = self.config | texts if self.trust else {name: self.config[name]}
         if not self.trust and (code := next(foreign_code(config), None)):
             raise InputError(f"{self.path / CONFIG} would run {code!r}; if you trust its author, add --trust_run")
         return ConfigParser(config).get_parsed_content(name)

@@ -23,6 +23,7 @@ from monai_reshape.stats.rescored import RescoredPoint, read_point
 from monai_reshape.workflows.adaptation import adapted_state
 from monai_reshape.workflows.cohorts.cohort import CHANGED_PIXELS
 from monai_reshape.workflows.options.trained_run import EnsembleOptions
+from monai_reshape.workflows.options.training import trains_on_mirror_images
 from monai_reshape.workflows.rescoring import check_members, joint_images, operating_point_of
 from monai_reshape.workflows.results import score_images, with_scores
 from monai_reshape.workflows.run_folder import RunFolder, parse_file
@@ -74,7 +75,8 @@ class Scorer(RunFolder):
     def notices(self) -> list[str]:
         """What a reader of the scores must know."""
         notices = []
-        if any(tta == "flip" and _never_flipped(run) for run, tta in zip(self.runs, self.flips, strict=True)):
+        flipping = [run for run, tta in zip(self.runs, self.flips, strict=True) if tta == "flip"]
+        if not all(trains_on_mirror_images(run.config) for run in flipping):
             notices.append("Training showed the network no mirror image, so --tta flip may well lower its sensitivity.")
         if (
             len(self.runs) > 1
@@ -151,8 +153,3 @@ class Scorer(RunFolder):
         weights = [hashlib.sha256((run.path / MODEL).read_bytes()).hexdigest() for run in self.runs]
         parts = [sorted(zip(weights, self.flips, strict=True)), self.preprocessing_key, self.adapts]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
-
-
-def _never_flipped(run: RunFolder) -> bool:
-    augmentation = run.config.get("augmentation")
-    return not isinstance(augmentation, dict) or augmentation.get("flip") == 0

@@ -43,6 +43,7 @@ class RowJudgingOptions(RowScoringOptions, LabelledRowOptions):
     """The options of ``evaluate.yaml``."""
 
     other_patients: bool = option(flag)
+    inherit_table_options: bool = option(flag)
     lean: bool = option(flag)
 
 
@@ -63,7 +64,7 @@ def rows_to_judge(options: RowJudgingOptions, run: RunFolder) -> RowCohort:
             raise InputError(f"--{given[0]} needs the table; give --labels")
         if gone := [file for file in own or () if not file.exists()]:
             raise InputError(f"the run's table is no longer at {gone[0]}; say where it is with --labels")
-    if options.labels in (None, own):  # read it as training did
+    if not options.labels or (options.labels == own and options.inherit_table_options):
         reader = {name: value or run.config[name] for name, value in reader.items()}
     question = replace(run.question, target=options.target or run.question.target)
     cohort = read_rows(options.labels or own, question, reader | {"features": run.config["columns"]})
@@ -98,13 +99,18 @@ def _leave_out_seen(cohort: RowCohort, run: RunFolder, other_patients: bool) -> 
     seen = fingerprints.isin(used["fingerprint"])
     if run.config["repeats_are_chance"]:  # equal numbers then need the same id to be the same case
         seen = (images["image"] + fingerprints).isin(used["image"] + used["fingerprint"])
+    # The same row may come back with its numbers rounded, filled in or in other units.
+    same_id = images["image"].isin(used["image"]) & ~images["image"].str.fullmatch(r"row \d+") & (not other_patients)
+    seen |= same_id
     by_patient = cohort.named_patients and run.config["named_patients"] and not other_patients
     if by_patient:
         seen |= images["patient"].isin(used["patient"])
     elif not other_patients and (run.config["named_patients"] or (images["patient"] != images["image"]).any()):
         cohort.note(IDS_NOT_COMPARED)
     seen = images["patient"].isin(images.loc[seen, "patient"])
-    mend = " If only their patient ids coincide, as between hospitals, add --other_patients." * by_patient
+    mend = " If only their ids coincide, as between hospitals, add --other_patients." * bool(
+        by_patient or same_id.any()
+    )
     if seen.all():
         raise InputError(f"All of these rows were used to train the run or to set its threshold.{mend}")
     if seen.any():

@@ -27,6 +27,7 @@ from monai_reshape.workflows.results import score_images, versions, with_scores,
 from monai_reshape.workflows.run_folder import FORMAT_VERSION, RunFolder
 from monai_reshape.workflows.saliency.judging import MapJudge
 
+BEFORE_RESHAPING = "The best epoch lies within the loss's warm-up, so reshaping had no part in this model."
 # A resumed run may differ in these. The images are compared by content, wherever they lie.
 MAY_CHANGE = {
     "resume",
@@ -110,6 +111,8 @@ def finish_run(
         notice = f"This run has already finished, and is left as it is. See {output.last_file}"
         output.finish(lambda: ranks.say(notice))
         return
+    if config.get("loss") == "auc_reshaping" and best.epoch <= config["warmup"] * config["epochs"]:
+        cohort.note(BEFORE_RESHAPING)
     best.network.load_state_dict(best.weights)
     predictions = with_scores(cohort.images, score_images(evaluator, cohort.question), cohort.question)
     point = operating_point_of(predictions, cohort.question.unit, config)

@@ -48,7 +48,7 @@ def test_features_are_worked_out_once_and_again_only_when_damaged_or_changed(ima
 
 
 def test_a_frozen_run_scores_its_cached_features_as_the_whole_network_scores_the_files(quick, tmp_path):
-    options = quick | {"frozen": True, "lean": True, "tta": "none", "cache_dir": tmp_path / "cache"}
+    options = quick | {"frozen": True, "lean": True, "cache_dir": tmp_path / "cache"}
     for seed in (0, 1):  # other random weights, which must not meet the first run's features
         run("train", **options, seed=seed, output_dir=tmp_path / str(seed))
         trained, rows = RunFolder(tmp_path / str(seed)), table(tmp_path / str(seed)).head(8)

@@ -71,10 +71,10 @@ def test_flips_get_their_own_threshold_which_serves_again_without_the_images(job
     assert_same_scores(table(again), flipped)
 
 
-def test_a_lean_evaluation_writes_only_the_decisions(job, plain):
-    folder = job("evaluate", lean=True)
+def test_a_lean_evaluation_writes_only_the_decisions(job, trained):
+    folder = job("evaluate", run_dir=trained, lean=True)
     assert {file.name for file in folder.glob("[!.]*")} == {"operating_point.json", "predictions.csv"}
-    assert_same_scores(table(folder), plain)
+    assert_same_scores(table(folder), trained)
 
 
 def test_a_run_that_stored_flips_keeps_them_and_its_threshold(job, quick, tmp_path):

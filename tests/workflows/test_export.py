@@ -165,4 +165,4 @@ def test_a_tabular_run_takes_raw_rows_with_gaps(tmp_path):
     outputs, described = run_onnx(bundle, pd.read_csv(labels, index_col="id").loc[expected["image"], columns])
     np.testing.assert_allclose(outputs["score"], expected["score"], atol=1e-5)
     assert json.loads(described["columns"]) == columns
-    assert_nothing_private(bundle, "synthetic-0")
+    assert_nothing_private(bundle, "synthetic-0-")

@@ -78,7 +78,7 @@ def test_the_papers_overlay_scores_as_the_literal_loop_does(small, tmp_path):
 def test_each_bundle_refuses_the_others_run(one_class, trained, small, tmp_path):
     for config, run_dir, message in (
         ("inference", one_class, "an autoencoder"),
-        ("one_class/inference", trained, "a classifier"),
+        ("one_class/inference", trained, "an image classifier"),
     ):
         with pytest.raises(InputError, match=message):
             run(config, run_dir=run_dir, dataset_dir=small["dataset_dir"], output_dir=tmp_path)

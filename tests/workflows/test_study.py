@@ -238,3 +238,18 @@ def test_settings_never_share_a_folder(names):
     first, second = map(folder_name, names)
     assert first.casefold() != second.casefold()
     assert not set(first) & set("/\\:")
+
+
+def test_a_baseline_that_would_reshape_is_refused(small, tmp_path):
+    variants = {"plain": {"loss": "cross_entropy", "loss_function#boosts": 1.0}}
+    with pytest.raises(InputError, match="makes it reshape"):
+        run("study", **small | {"variants": variants, "output_dir": tmp_path / "study"})
+
+
+def test_adding_or_dropping_any_override_changes_a_variant(small, tmp_path):
+    plain, weighted = {"a": {}}, {"a": {"loss_weights": "$[1.0, 500.0]"}}
+    for name, before, after in (("added", plain, weighted), ("dropped", weighted, plain)):
+        options = small | {"partitions": 1, "seeds": 1, "output_dir": tmp_path / name, "resume": True}
+        run("study", **options | {"variants": before})
+        with pytest.raises(InputError, match="loss_weights was"):
+            run("study", **options | {"variants": after})

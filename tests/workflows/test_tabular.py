@@ -190,3 +190,42 @@ def test_the_fraud_sample(shared, tmp_path):
     splits, test = table(tmp_path, "splits"), table(tmp_path).query("split == 'test'")
     assert len(splits) - splits["patient"].nunique() == 19
     assert roc_auc_score(test["label"], test["score"]) > 0.95
+
+
+def test_evaluation_knows_a_row_by_its_id_after_its_numbers_were_rounded(trained, rows, tmp_path):
+    run("tabular/evaluate", run_dir=trained, labels=saved(rows.round(2), tmp_path / "r.csv"), output_dir=tmp_path / "e")
+    assert set(table(tmp_path / "e")["image"]) == set(table(trained).query("split == 'test'")["image"])
+
+
+@pytest.mark.parametrize("header", ["MRN ID", "NHS ID", "national_id"])
+def test_a_persons_number_is_in_no_output(quick, rows, tmp_path, header):
+    numbered = rows.drop(columns="id").assign(**{header: [f"Q{number}Z" for number in range(7000, 7000 + len(rows))]})
+    run(
+        "tabular/train", **quick | {"labels": saved(numbered, tmp_path / "t.csv")}, lean=True, output_dir=tmp_path / "r"
+    )
+    assert "Q7001Z" not in "".join(file.read_text() for file in (tmp_path / "r").glob("*.csv"))
+
+
+def test_folds_with_their_own_seeds_do_not_overlap(quick, tmp_path):
+    for fold in (0, 1):
+        run("tabular/train", **quick, folds=5, fold=fold, seed=fold, lean=True, output_dir=tmp_path / str(fold))
+    first, second = (set(table(tmp_path / name).query("split == 'test'")["image"]) for name in "01")
+    assert first and not first & second
+
+
+def test_a_model_from_before_reshaping_says_so(quick, tmp_path, capsys):
+    for warmup, said in ((0.9, True), (0, False)):
+        first_epoch = {"validate#evaluator#metric_cmp_fn": "$lambda new, best: best == -1"}
+        run("tabular/train", **quick, **first_epoch, warmup=warmup, lean=True, output_dir=tmp_path / str(warmup))
+        assert ("within the loss's warm-up" in capsys.readouterr().out) == said
+
+
+def test_a_study_of_two_cohorts_takes_headers_as_text_and_keeps_each_cohorts_filter(quick, rows, tmp_path):
+    code = f"$open({str(tmp_path / 'ran')!r}, 'w')"
+    odd = rows.rename(columns={"x1": code, "x2": "% body fat", "x3": "@home", "x4": "# visits"})
+    options = quick | {"labels": saved(odd, tmp_path / "odd.csv"), "epochs": 1, "second_where": "site=south"}
+    variants = {"first": {}, "second": {"train_on": "second"}}
+    run("tabular/study", **options, variants=variants, partitions=1, output_dir=tmp_path / "study")
+    assert not (tmp_path / "ran").exists()
+    (scored,) = (tmp_path / "study/runs/second/p0-s0").glob("first-*")
+    assert set(rows.set_index("id").loc[table(scored)["image"], "site"]) == {"north", "south"}

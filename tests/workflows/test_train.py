@@ -72,9 +72,9 @@ def test_the_roc_curve_is_drawn_once_for_cached_features(trained, quick, tmp_pat
     assert [len(events(folder).Images("validation/roc")) for folder in (trained, tmp_path)] == [3, 1]
 
 
-def test_cross_entropy_is_boost_zero_and_the_boost_matters(trained, quick, tmp_path):
+def test_cross_entropy_is_no_reshaping_and_reshaping_matters(trained, quick, tmp_path):
     run("train", **quick, output_dir=tmp_path / "plain", loss="cross_entropy")
-    run("train", **quick, output_dir=tmp_path / "zero", boosts=0)
+    run("train", **quick, output_dir=tmp_path / "zero", boosts=0, false_alarm_weight=0)
     assert same_weights(tmp_path / "plain", tmp_path / "zero")
     assert not same_weights(tmp_path / "plain", trained)
 
@@ -269,3 +269,14 @@ def test_help_lists_the_options_and_starts_nothing(quick, tmp_path, capsys):
         run("train", **quick, output_dir=tmp_path / "run", help=True)
     assert "--specificity" in capsys.readouterr().out
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "tta"), [({}, "flip"), ({"augmentation#flip": 0}, "none"), ({"frozen": "true"}, "none")]
+)
+def test_mirror_images_are_scored_only_if_training_showed_them(quick, tmp_path, options, tta):
+    run("train", **quick | {"epochs": 1}, **options, lean=True, output_dir=tmp_path)
+    trained, rows = RunFolder(tmp_path), table(tmp_path).head(4)
+    images = torch.stack([trained.preprocessing()(quick["dataset_dir"] / name) for name in rows["image"]])
+    assert trained.tta == tta
+    assert trained.network()(images).sigmoid().flatten().tolist() == pytest.approx(rows["score"], abs=1e-5)

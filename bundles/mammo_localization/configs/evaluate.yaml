@@ -22,6 +22,7 @@ output_dir: null  # by default the folder "evaluation" in run_dir
 cache_dir: ~/.cache/monai_reshape
 batch_size: 4
 other_patients: false
+inherit_table_options: true
 lean: false  # only the threshold and the predictions
 trust_run: false
 device: auto

@@ -28,14 +28,14 @@ cache_dir: ~/.cache/monai_reshape
 validation_fraction: 0.1
 calibration_fraction: 0.1
 test_fraction: 0.2
-split_seed: "@seed"
+split_seed: $0 if @folds else @seed  # all folds must come from one draw
 folds: null  # with 5, the test split is the fold numbered below, from 0 to 4
 fold: 0
 
 # Operating point
 specificity: 0.95
 confidence: 0.95
-tta: none  # or flip: score each image and its mirror image
+tta: auto  # flip, to score mirror images too, if training shows them; or else none
 
 # Network and input
 backbone: "$'resnet18' if @dataset_dir else 'resnet10t'"  # reads the patches

@@ -17,6 +17,7 @@ output_dir: $@run_dir and f"{@run_dir}/evaluation"
 cache_dir: ~/.cache/monai_reshape
 batch_size: 32
 other_patients: false
+inherit_table_options: true
 trust_run: false
 device: auto
 bundle_root: .

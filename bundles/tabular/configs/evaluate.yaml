@@ -13,6 +13,7 @@ subgroups: null
 output_dir: $@run_dir and f"{@run_dir}/evaluation"
 batch_size: 8192
 other_patients: false
+inherit_table_options: true
 lean: false  # only the predictions
 trust_run: false
 device: auto

@@ -20,7 +20,7 @@ subgroups: null
 validation_fraction: 0.1
 calibration_fraction: 0.1
 test_fraction: 0.2
-split_seed: "@seed"
+split_seed: $0 if @folds else @seed  # all folds must come from one draw
 folds: null  # with 5, the test split is the fold numbered below, from 0 to 4
 fold: 0
 

@@ -61,6 +61,7 @@ class JudgingOptions(StoredRunOptions, LabelledImageOptions):
     """What every ``evaluate.yaml`` takes."""
 
     other_patients: bool = option(flag)
+    inherit_table_options: bool = option(flag)
 
     def check(self) -> None:
         super().check()

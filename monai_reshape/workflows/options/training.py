@@ -1,7 +1,8 @@
 """The options of each ``train.yaml``."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from monai_reshape.errors import InputError
 from monai_reshape.networks.averaging import TTA_CHOICES
@@ -9,6 +10,7 @@ from monai_reshape.networks.backbone import check_backbone
 from monai_reshape.networks.global_network import CELL_SIZES
 from monai_reshape.networks.localizer import MIN_PATCH_SIZE
 from monai_reshape.tables.cells import fold
+from monai_reshape.workflows.config import running_parser
 from monai_reshape.workflows.options import option, values
 from monai_reshape.workflows.options.shared import BreastColumns, LabelledImageOptions, LabelOptions, LesionOptions
 from monai_reshape.workflows.options.values import choice, flag, optional, several, text, whole
@@ -25,6 +27,12 @@ VINDR_TASKS = {
     "five_class_5": (BIRADS[4:], BIRADS),
     "five_class_4_5": (BIRADS[3:], BIRADS),
 }
+
+
+def trains_on_mirror_images(config: Mapping[str, Any]) -> bool:
+    """Whether a config's augmentation flips images, and reaches the network."""
+    augmentation = config.get("augmentation")
+    return isinstance(augmentation, dict) and bool(augmentation.get("flip")) and not config.get("frozen")
 
 
 @dataclass(frozen=True)
@@ -109,9 +117,15 @@ class TrainOptions(ClassifierOptions, IntensityOptions, LesionOptions):
     weights: str = option(text)
     frozen: bool = option(flag)
     image_size: int | list[int] = option(values.size)
-    tta: str = option(choice(*TTA_CHOICES))
+    tta: str = option(choice("auto", *TTA_CHOICES))
     amp: bool = option(flag)
     compile: bool = option(flag)
+
+    @classmethod
+    def from_config(cls) -> Self:
+        options = super().from_config()
+        mirrored = trains_on_mirror_images(running_parser().get() | {"frozen": options.frozen})
+        return replace(options, tta="flip" if mirrored else "none") if options.tta == "auto" else options
 
     @property
     def critical_classes(self) -> list[int] | None:

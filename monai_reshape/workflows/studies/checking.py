@@ -12,7 +12,8 @@ import pandas as pd
 from monai.bundle import ConfigParser
 
 from monai_reshape.errors import InputError, did_you_mean
-from monai_reshape.workflows.config import show_help
+from monai_reshape.losses import AUCReshapingLoss
+from monai_reshape.workflows.config import as_data, show_help
 from monai_reshape.workflows.studies.configs import Bundle, Config, check_keys, laid_over, option_names, reason, top_key
 from monai_reshape.workflows.studies.options import SECOND, StudyOptions
 from monai_reshape.workflows.studies.recipes import COHORT_OPTIONS, RUNS, SPLIT_OPTIONS, Data, OtherCohort, Recipe
@@ -73,6 +74,7 @@ class RecipeMaker:
             options = _options(parser)
             parser.get_parsed_content("train#trainer")
             data = _data(parser)
+            _check_loss(options, parser.get_parsed_content("loss_function"))
         changed = {top_key(key) for layer in layers for key in layer} - {"imports"}
         defining = {name: config[name] for name in (*COMPONENTS, *sorted(changed)) if name in config} | options
         definition = {name: value for name, value in defining.items() if name not in MAY_CHANGE}
@@ -93,7 +95,7 @@ class RecipeMaker:
         second = {name: first[name] if name in kept else self.train[name] for name in first} | given
         if columns:  # a network must find the same features, in the same order, in both
             first |= {name: options[name] for name in ("features", "exclude")}
-            second |= {"features": columns, "exclude": None}
+            second |= {"features": as_data(columns), "exclude": None}
         # A task stands for a target and classes in the first cohort's table.
         spelt_out = {"task": None, "classes": options["classes"]} if options.get("task") else {}
         return {"first": first | spelt_out, "second": second | spelt_out}
@@ -120,6 +122,15 @@ class RecipeMaker:
 def has_data(options: Config) -> bool:
     """Whether these options name images or a table; if not, a run is a demonstration."""
     return bool(options.get("dataset_dir") or options.get("labels"))
+
+
+def _check_loss(options: dict[str, Any], loss: object) -> None:
+    reshapes = isinstance(loss, AUCReshapingLoss) and (loss.boosts.any() or loss.false_alarm_weight)
+    if reshapes and options["loss"] == "cross_entropy":
+        raise InputError(
+            "its loss is cross_entropy, but an override of loss_function makes it reshape; "
+            "give --boosts and --false_alarm_weight, which cross-entropy ignores"
+        )
 
 
 def _plain(content: dict[str, Any]) -> dict[str, Any]:

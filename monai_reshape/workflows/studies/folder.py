@@ -72,9 +72,9 @@ class StudyFolder:
             return
         except ValueError:
             raise InputError(f"{recipe.folder / DEFINITION} is damaged; restore it, or delete its folder") from None
-        changed = [key for key, value in recipe.definition.items() if stored.get(key, value) != value]
-        if changed:
-            changes = [_change(key, stored[key], recipe.definition[key]) for key in changed]
+        new = recipe.definition
+        old = {name: new[name] for name in recipe.options if name in new} | stored  # a later release may add options
+        if changes := [_change(key, old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)]:
             raise InputError(
                 f"cannot resume variant {recipe} with other settings ({listing(changes, '; ')}); give the changed "
                 f"variant a new name, delete {recipe.folder}, or choose another --output_dir"

@@ -16,6 +16,7 @@ from monai_reshape.workflows.config import as_written
 from monai_reshape.workflows.studies.configs import Bundle, Config, laid_over, reason
 from monai_reshape.workflows.studies.options import MAX_SEEDS, StudyOptions
 from monai_reshape.workflows.studies.recipes import OtherCohort, Recipe
+from monai_reshape.workflows.training import BEFORE_RESHAPING
 
 NOTICES = "notices.txt"  # of scoring the other cohort; written last
 
@@ -37,7 +38,7 @@ class Run:
         return self.recipe.folder / f"p{self.partition}-s{self.seed}"
 
     def beside(self, suffix: str) -> Path:
-        """Return its ``.log``, ``.lock`` or ``.failed`` file. The folder itself stays an ordinary run folder."""
+        """Return its ``.log``, ``.lock``, ``.failed`` or ``.unshaped`` file; the folder stays an ordinary run's."""
         return self.folder.with_suffix(suffix)
 
     @property
@@ -66,8 +67,8 @@ class Run:
         self.beside(".failed").unlink(missing_ok=True)
         with self.beside(".log").open("a", encoding="utf-8", errors="backslashreplace") as log, redirect_stdout(log):
             try:
-                if not self.trained:
-                    bundle.run(self._training(study))
+                if not self.trained and BEFORE_RESHAPING in bundle.run(self._training(study)):
+                    self.beside(".unshaped").touch()
                 if self.recipe.other_cohort:
                     self._score_other_cohort(study, bundle, self.recipe.other_cohort)
             except Exception as error:  # whatever ends one run must not lose the others
@@ -103,6 +104,7 @@ class Run:
         options = {name: self.recipe.config.get(name) for name in ("cache_dir", "batch_size", "device", "lean")}
         options |= cohort.options | {"run_dir": str(self.folder), "output_dir": str(output)}
         options |= {"other_patients": study.other_patients, "trust_run": True}  # this study wrote the run's config
+        options["inherit_table_options"] = False  # the other cohort may be other rows of the same table
         if self.recipe.options.get("classes"):
             del options["target"]
         notices = bundle.run(laid_over(evaluate, {name: value for name, value in options.items() if name in evaluate}))

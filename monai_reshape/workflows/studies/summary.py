@@ -22,6 +22,8 @@ def summarise(study: StudyOptions, folder: StudyFolder, runs: list[Run], baselin
         return
     predictions, left_out = gather_predictions(finished)
     notices = [*notices, *_scoring_notices(finished), *left_out, *_gaps(folder, runs)]
+    if early := sum(run.beside(".unshaped").exists() for run in finished):
+        notices.append(f"In {early:,} runs the best epoch lay within the warm-up, so reshaping had no part in them.")
     reshaping = tuple(dict.fromkeys(run.recipe.variant.name for run in finished if run.recipe.reshapes))
     results = analyse_study(
         predictions,
