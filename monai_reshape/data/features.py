@@ -18,7 +18,7 @@ BLOCK = 256  # images in one file; a killed job loses at most one block
 
 
 class FeatureCache:
-    """The features of every image of an `ImageCache`, stored beside it. Constructing it works out those not there yet.
+    """The features of the images of an `ImageCache`, stored beside it. Constructing it works out those not there yet.
 
     A block's file is named after the function and its images' pixels, so a stale one is never read. Ranks share
     the work, and each then holds all the features in memory.
@@ -28,36 +28,46 @@ class FeatureCache:
         extract: from a batch of images to (N, features); an image's result must not depend on the others.
         key: bytes that change whenever `extract` does.
         batch_size: of the calls to `extract`.
+        selected: a mask of the images that will be asked for; all by default.
     """
 
     def __init__(
-        self, images: ImageCache, extract: Callable[[torch.Tensor], torch.Tensor], key: bytes, batch_size: int = 32
+        self,
+        images: ImageCache,
+        extract: Callable[[torch.Tensor], torch.Tensor],
+        key: bytes,
+        batch_size: int = 32,
+        selected: np.ndarray | None = None,
     ) -> None:
         self.images, self.extract, self.key, self.batch_size = images, extract, key, batch_size
-        starts = range(0, len(images), BLOCK)
+        self._positions = np.arange(len(images)) if selected is None else np.flatnonzero(selected)
+        self._rows = np.full(len(images), len(images))  # past the end, so that asking for another image is an error
+        self._rows[self._positions] = np.arange(len(self._positions))
+        starts = range(0, len(self._positions), BLOCK)
         try:
             for start in ranks.progress(starts[ranks.rank() :: ranks.world_size()], "Features"):
                 self._block(start)
-            self.values = torch.empty(len(images), self._block(0).shape[1])
+            self.values = torch.empty(len(self._positions), self._block(0).shape[1])
             for start in starts:
                 self.values[start : start + BLOCK] = self._block(start)
         except OSError as error:
             raise InputError(f"cannot write the cache in {images.folder}: {error.strerror}; set --cache_dir") from error
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self._rows)
 
     def inputs(self, positions: np.ndarray) -> torch.Tensor:
         """Return the features of the images at these positions."""
-        return self.values[positions]
+        return self.values[self._rows[positions]]
 
     def _block(self, start: int) -> torch.Tensor:
-        pixels = self.images.fingerprints[start : start + BLOCK]
+        positions = self._positions[start : start + BLOCK]
+        pixels = [self.images.fingerprints[position] for position in positions]
         name = hashlib.sha256(repr((FEATURES_VERSION, self.key, pixels)).encode()).hexdigest()[:32]
         path = self.images.folder / "features" / f"{name}.npz"
         with FileLock(path.with_suffix(".lock")):
             if (values := _read(path)) is None:
-                batches = np.split(start + np.arange(len(pixels)), range(self.batch_size, len(pixels), self.batch_size))
+                batches = np.split(positions, range(self.batch_size, len(pixels), self.batch_size))
                 with torch.no_grad():
                     values = torch.cat([self.extract(self.images.inputs(batch)).float().cpu() for batch in batches])
                 with atomic_path(path) as partial, partial.open("wb") as file:

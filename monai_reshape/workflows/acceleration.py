@@ -14,6 +14,7 @@ from monai_reshape.data.batches import Inputs
 from monai_reshape.data.device_images import DeviceImages
 from monai_reshape.data.features import FeatureCache
 from monai_reshape.networks import RadiographClassifier
+from monai_reshape.workflows.cohorts.cohort import Cohort
 from monai_reshape.workflows.options.training import TrainOptions
 
 GPU_SHARE_FOR_IMAGES = 0.15  # of the free memory; the network needs the rest
@@ -53,7 +54,7 @@ class TrainingInferer(Inferer):
             return (network if self._compiled is None else self._compiled)(inputs, *args, **kwargs)
 
 
-def feed(options: TrainOptions, network: torch.nn.Module, cache: ImageCache) -> Inputs:
+def feed(options: TrainOptions, network: torch.nn.Module, cache: ImageCache, cohort: Cohort) -> Inputs:
     """Return where training reads its inputs: a frozen backbone's features, a GPU if the images fit, or `cache`."""
     device = next(network.parameters()).device
     if isinstance(network, RadiographClassifier) and network.frozen:
@@ -61,7 +62,11 @@ def feed(options: TrainOptions, network: torch.nn.Module, cache: ImageCache) -> 
         key = hashlib.sha256(f"{network.architecture} {device.type}".encode())
         for tensor in (network.mean, network.std, *network.backbone.state_dict().values()):
             key.update(tensor.cpu().numpy().tobytes())
-        return FeatureCache(cache, lambda images: network.features(images.to(device)), key.digest(), options.batch_size)
+        # A full run ends by passing the other images through the whole network; lean ones share all among their splits.
+        needed = None if options.lean else cohort.within("train", "validation")
+        return FeatureCache(
+            cache, lambda images: network.features(images.to(device)), key.digest(), options.batch_size, needed
+        )
     size = 2 * len(cache) * prod(cache.shape)
     if device.type == "cuda" and size < GPU_SHARE_FOR_IMAGES * torch.cuda.mem_get_info(device)[0]:
         return DeviceImages(cache, device)

@@ -108,7 +108,7 @@ def small_network(seed):
 
 def pretrained_network(seed):
     torch.manual_seed(seed)
-    return load_pretrained(RadiographClassifier("resnet18", outputs=2), "imagenet")
+    return load_pretrained(RadiographClassifier("resnet18", outputs=2), "timm/resnet18.a1_in1k")
 
 
 def auc(scores, positives):

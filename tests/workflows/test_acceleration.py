@@ -102,3 +102,10 @@ def test_a_compiled_run_on_a_gpu_keeps_its_images_there_and_a_cpu_reproduces_it(
     run("evaluate", run_dir=tmp_path / "run", cache_dir=quick["cache_dir"], device="cpu")
     on_cpu = table(tmp_path / "run/evaluation")["score"]
     assert on_cpu.tolist() == pytest.approx(table(tmp_path / "run")["score"].tolist(), abs=1e-3)
+
+
+def test_only_the_selected_images_get_features(images):
+    cache = FeatureCache(images, lambda batch: batch.mean((1, 2)), b"", selected=np.arange(20) % 3 == 1)
+    torch.testing.assert_close(cache.inputs(np.array([19, 4])), images.inputs(np.array([19, 4])).mean((1, 2)))
+    with pytest.raises(IndexError):
+        cache.inputs(np.array([0]))

@@ -102,7 +102,7 @@ cache:
   preprocessing: "@preprocessing"
   cache_dir: $@options.cache_dir
   key: $workflows.preprocessing_key(@options)
-inputs: $workflows.feed(@options, @network, @cache)
+inputs: $workflows.feed(@options, @network, @cache, @cohort)
 maps: $workflows.MapJudge(@options, @cohort, @cache.read_again, @network, @config)
 augmentation:
   _target_: monai_reshape.transforms.RandAugmentBatch
