@@ -84,10 +84,14 @@ class BestEpochHandler:
     """Keeps a copy of the weights of the epoch that a MONAI evaluator's key metric rates best.
 
     Its `state_dict` includes the best score, which a restarted evaluator would otherwise forget.
+
+    Args:
+        network: whose weights are kept.
+        after: only later epochs compete. A small validation set often rates a half-trained network best by chance.
     """
 
-    def __init__(self, network: torch.nn.Module) -> None:
-        self.network = network
+    def __init__(self, network: torch.nn.Module, after: float = 0) -> None:
+        self.network, self.after = network, after
         self.weights: dict[str, torch.Tensor] = {}
 
     def attach(self, engine: Engine) -> None:
@@ -100,7 +104,9 @@ class BestEpochHandler:
         return self.evaluator.state.best_metric_epoch
 
     def __call__(self, engine: Engine) -> None:
-        if self.epoch == engine.state.epoch:
+        if engine.state.epoch <= self.after:
+            self.evaluator.state.best_metric_epoch = -1  # MONAI's mark for no best so far
+        elif self.epoch == engine.state.epoch:
             self.weights = {key: value.to("cpu", copy=True) for key, value in self.network.state_dict().items()}
 
     def state_dict(self) -> dict[str, Any]:

@@ -29,7 +29,7 @@ REPORTED_SPECIFICITIES = (0.95, 0.98)
 REPORTED_SETTINGS = (
     "backbone weights frozen image_size equalize dynamic_window epochs batch_size processes lr weight_decay loss "
     "boosts boost_specificities false_alarm_weight warmup label_smoothing class_weights weighted_sampling select_by "
-    "specificity confidence seed split_seed "
+    "select_after specificity confidence seed split_seed "
     "cell_size patch_size patches top_share sparsity method width hidden dropout inputs tta folds fold"
 )
 

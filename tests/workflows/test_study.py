@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 import subprocess
@@ -253,3 +254,10 @@ def test_adding_or_dropping_any_override_changes_a_variant(small, tmp_path):
         run("study", **options | {"variants": before})
         with pytest.raises(InputError, match="loss_weights was"):
             run("study", **options | {"variants": after})
+
+
+def test_a_variant_that_changes_more_than_the_loss_has_no_say_in_the_verdict(small, tmp_path):
+    variants = {"plain": {"loss": "cross_entropy"}, "fair": {"boosts": 1}, "faster": {"lr": 0.1}}
+    run("study", **small | {"variants": variants, "partitions": 1, "output_dir": tmp_path / "study"})
+    results = json.loads((tmp_path / "study/study.json").read_text())
+    assert (results["confounded"], results["verdict"]["variant"]) == (["faster"], "fair")

@@ -280,3 +280,10 @@ def test_mirror_images_are_scored_only_if_training_showed_them(quick, tmp_path, 
     images = torch.stack([trained.preprocessing()(quick["dataset_dir"] / name) for name in rows["image"]])
     assert trained.tta == tta
     assert trained.network()(images).sigmoid().flatten().tolist() == pytest.approx(rows["score"], abs=1e-5)
+
+
+@pytest.mark.parametrize(("share", "epoch"), [(0, 1), (0.5, 2), (0.7, 3)])
+def test_only_late_epochs_can_be_chosen(quick, tmp_path, share, epoch):
+    first_is_best = {"validate#evaluator#metric_cmp_fn": "$lambda new, best: False"}
+    workflow = run("train", **quick, **first_is_best, select_after=share, lean=True, output_dir=tmp_path)
+    assert workflow.parser.get_parsed_content("best_epoch").epoch == epoch

@@ -20,6 +20,7 @@ label_smoothing: 0
 class_weights: true
 weighted_sampling: true
 select_by: loss
+select_after: 0
 tta: none
 
 optimizer#_target_: torch.optim.Adam

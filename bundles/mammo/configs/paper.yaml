@@ -19,6 +19,7 @@ label_smoothing: 0
 class_weights: true
 weighted_sampling: true
 select_by: loss
+select_after: 0
 
 optimizer#_target_: torch.optim.Adam
 lr_scheduler:

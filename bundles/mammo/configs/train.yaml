@@ -60,6 +60,7 @@ label_smoothing: 0.1
 class_weights: true
 weighted_sampling: false
 select_by: partial_auc
+select_after: 0.7  # the share of the epochs that cannot be chosen
 
 # Run
 output_dir: runs/mammo
@@ -143,6 +144,7 @@ lr_scheduler:
 best_epoch:
   _target_: monai_reshape.handlers.BestEpochHandler
   network: "@network"
+  after: $@options.select_after * @options.epochs
 # For audit.yaml, and for marking unusual images at inference; docs/response-score.md
 label_ranks:
   _target_: monai_reshape.handlers.ResponseScoreHandler

@@ -64,6 +64,7 @@ sparsity: 0.22
 class_weights: false
 weighted_sampling: true  # or most batches this small would hold no positive
 select_by: partial_auc
+select_after: 0  # the share of the epochs that cannot be chosen
 
 # Run
 output_dir: runs/mammo_localization
@@ -152,6 +153,7 @@ lr_scheduler:
 best_epoch:
   _target_: monai_reshape.handlers.BestEpochHandler
   network: "@network"
+  after: $@options.select_after * @options.epochs
 # For audit.yaml, and for marking unusual images at inference; docs/response-score.md
 label_ranks:
   _target_: monai_reshape.handlers.ResponseScoreHandler

@@ -47,6 +47,7 @@ label_smoothing: 0.1
 class_weights: true
 weighted_sampling: false
 select_by: partial_auc
+select_after: 0  # the share of the epochs that cannot be chosen
 
 # Run
 output_dir: runs/tabular
@@ -101,6 +102,7 @@ lr_scheduler:
 best_epoch:
   _target_: monai_reshape.handlers.BestEpochHandler
   network: "@network"
+  after: $@options.select_after * @options.epochs
 scoring_batch_size: 8192
 
 train:

@@ -24,6 +24,7 @@ def analyse_study(
     specificities: Sequence[float] = (0.95, 0.98),
     *,
     reshaping: Sequence[str] = (),
+    confounded: Sequence[str] = (),
     primary: float | None = None,
     power: float = 0.8,
     effect: float | None = None,
@@ -39,6 +40,7 @@ def analyse_study(
         baseline: The variant that the others are compared with.
         specificities: Where to measure sensitivity. Settings are chosen by the partial AUC from the lowest.
         reshaping: The variants that use the reshaping loss, for the verdict.
+        confounded: Those that differ from the baseline in more than the loss, and so have no say in the verdict.
         primary: The specificity that the verdict rests on; by default the highest that the test sets can resolve.
         power: The power to size a study for.
         effect: The difference to size it for, such as 0.05 for 5 points; by default the one observed.
@@ -78,6 +80,7 @@ def analyse_study(
             "version": FORMAT_VERSION,
             "baseline": baseline,
             "reshaping": [reshaping] if isinstance(reshaping, str) else list(reshaping),
+            "confounded": list(confounded),
             "unit": unit,
             "specificities": targets,
             "figures": figure_names(targets),

@@ -63,11 +63,12 @@ def verdict(results: Mapping[str, Any]) -> dict[str, Any]:
         name: figures[primary["figure"]]
         for name, figures in cohort["comparisons"].items()
         if (name in reshaping) != (baseline in reshaping)
+        and name not in results["confounded"]
         and cohort["variants"][name]["trained_on"] == cohort["variants"][baseline]["trained_on"]
     }
     if not rows:
         sentence = (
-            "This study does not test reshaping: that needs a baseline and a variant, one with it and one without."
+            "This study does not test reshaping: that needs a variant that differs from the baseline in it alone."
         )
         return {"outcome": "not tested", "variant": None, "sentence": sentence}
     sign = -1 if baseline in reshaping else 1

@@ -93,6 +93,7 @@ class ClassifierOptions(FitOptions):
     class_weights: bool = option(flag)
     weighted_sampling: bool = option(flag)
     select_by: str = option(choice("partial_auc", "auc", "sensitivity", "pr_auc", "loss"))
+    select_after: float = option(values.fraction)
 
     @property
     def reshapes(self) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from monai_reshape.errors import InputError
-from monai_reshape.workflows.studies.configs import Config
+from monai_reshape.workflows.studies.configs import Config, top_key
 from monai_reshape.workflows.studies.variants import Variant
 
 RUNS = "runs"
@@ -16,6 +16,11 @@ COHORT_OPTIONS = (
     *("lesions", "lesion_target", "laterality_column", "view_column", "exam_column"),
 )
 SPLIT_OPTIONS = ("validation_fraction", "calibration_fraction", "test_fraction")
+# What a variant may change and still be a test of the loss.
+LOSS_KEYS = (
+    *("loss", "loss_function", "boosts", "boost_specificities", "false_alarm_weight", "warmup", "label_smoothing"),
+    "class_weights",
+)
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,12 @@ class Recipe:
         loss = self.config.get("loss_function")
         replaced = isinstance(loss, dict) and not str(loss.get("_target_")).startswith("monai_reshape.")
         return not replaced and self.options.get("loss") == "auc_reshaping"
+
+    def differs_beyond_the_loss(self, other: "Recipe") -> bool:
+        """Whether anything else differs that neither of them searches."""
+        free = {*LOSS_KEYS, *(top_key(key) for recipe in (self, other) for key in recipe.variant.search)}
+        own, theirs = self.definition, other.definition
+        return any(own.get(key) != theirs.get(key) for key in (own.keys() | theirs.keys()) - free)
 
 
 def check_comparable(recipes: list[Recipe]) -> None:

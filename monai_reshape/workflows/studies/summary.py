@@ -25,11 +25,14 @@ def summarise(study: StudyOptions, folder: StudyFolder, runs: list[Run], baselin
     if early := sum(run.beside(".unshaped").exists() for run in finished):
         notices.append(f"In {early:,} runs the best epoch lay within the warm-up, so reshaping had no part in them.")
     reshaping = tuple(dict.fromkeys(run.recipe.variant.name for run in finished if run.recipe.reshapes))
+    plain = next(run.recipe for run in finished if run.recipe.variant.name == baseline)
+    confounded = {run.recipe.variant.name for run in finished if run.recipe.differs_beyond_the_loss(plain)}
     results = analyse_study(
         predictions,
         baseline,
         tuple(study.specificities),
         reshaping=reshaping,
+        confounded=sorted(confounded),
         primary=study.primary,
         power=study.power,
         effect=study.effect,
