@@ -37,7 +37,8 @@ class RadiographClassifier(BackboneNetwork):
 
     def forward(self, images: Tensor) -> Tensor:
         """Return the logits of images, or of their `features`."""
-        return self.head(images if images.ndim == 2 else self.features(images))
+        are_features = isinstance(images, Tensor) and images.ndim == 2  # torch.fx traces with stand-ins for images
+        return self.head(images if are_features else self.features(images))
 
     def features(self, images: Tensor) -> Tensor:
         """Return what the head reads, (N, features)."""

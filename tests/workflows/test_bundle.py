@@ -6,7 +6,7 @@ from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
 
 from monai_reshape.cli import main
 from monai_reshape.errors import InputError
-from monai_reshape.workflows import values
+from monai_reshape.workflows.options import values
 from tests.workflows.conftest import BUNDLES, CONFIGS
 
 EACH_BUNDLE = pytest.mark.parametrize("configs", sorted(BUNDLES.glob("*/configs")), ids=lambda path: path.parent.name)

@@ -34,7 +34,8 @@ def test_the_tables_agree_with_the_data_and_the_metrics(trained, quick):
     assert stored(trained, "metrics")["auc"]["value"] == pytest.approx(roc_auc_score(test["label"], test["score"]))
 
 
-def test_the_best_epoch_on_validation_is_the_one_deployed(trained):
+def test_the_best_epoch_on_validation_is_the_one_deployed(quick, tmp_path):
+    run("train", **quick, select_after=0, tta="none", output_dir=(trained := tmp_path))
     logged = [event.value for event in events(trained).Scalars("validation/partial_auc")]
     validation = table(trained).query("split == 'validation'")
     assert roc_auc_score(validation["label"], validation["score"], max_fpr=0.2) == pytest.approx(max(logged))
