@@ -23,10 +23,6 @@ TASKS = {
     "breast": ("tabular", f"{MEDMNIST} --labels {{data}}/medmnist/breastmnist.npz --target y --positive absent"),
     "retina": ("tabular", f"{MEDMNIST} --labels {{data}}/medmnist/retinamnist.npz --target [2,3,4]"),
     "effusion": ("cxr", f"{SMALL} --target Effusion"),
-    "effusion_192": (
-        "cxr",
-        f"{CHEST} --image_size 192 --epochs 6 --variants {HERE / 'default.yaml'} --target Effusion",
-    ),
     "pneumothorax": ("cxr", f"{SMALL} --target Pneumothorax"),
 }
 

@@ -33,7 +33,7 @@ def print_tables(output):
         for name, variant in first["variants"].items():
             figures = [shown(variant["figures"][f], *(1, ".3f") * (f == "auc")) for f in FIGURES]
             gain = first["comparisons"].get(name, {}).get("sensitivity_at_0.98")
-            tested = [shown(gain["difference"], form="+.1f"), f"{gain['p_holm'] or 1:.2f}"] if gain else ["", ""]
+            tested = [shown(gain["difference"], form="+.1f"), f"{gain['p_holm'] or 1:.3f}"] if gain else ["", ""]
             row(name, str(variant["runs"]), *figures, *tested)
     header("Mean gain over cross-entropy, in points", "Variant", "Tasks", *FIGURES.values())
     compared = {task: study["cohorts"]["first"]["comparisons"] for task, study in studies.items()}
