@@ -76,6 +76,12 @@ class ImageCache:
             raise InputError(f"the cache in {self.folder} does not keep what is written to it; set another --cache_dir")
         return levels
 
+    def unwritable(self, error: OSError) -> InputError:
+        """Return what to tell the user when a write below `folder` fails."""
+        return InputError(
+            f"cannot write the cache in {self.folder.parent}: {error.strerror}; mend that, or set --cache_dir"
+        )
+
     def inputs(self, positions: Sequence[int] | np.ndarray) -> torch.Tensor:
         """Return the files at these positions as float32 in [0, 1]."""
         return to_intensities(self.levels(positions))
@@ -139,9 +145,7 @@ class ImageCache:
                 if new:
                     entries |= store.append(self._decoded(new, failures))
         except OSError as error:
-            raise InputError(
-                f"cannot write the cache in {self.folder.parent}: {error.strerror}; mend that, or set --cache_dir"
-            ) from error
+            raise self.unwritable(error) from error
         found = [] if failures else [entries[identity] for identity in self._identities if isinstance(identity, bytes)]
         return found, failures
 

@@ -10,7 +10,6 @@ from filelock import FileLock
 
 from monai_reshape import ranks
 from monai_reshape.data.cache import ImageCache
-from monai_reshape.errors import InputError
 from monai_reshape.files import atomic_path
 
 FEATURES_VERSION = 1
@@ -51,7 +50,7 @@ class FeatureCache:
             for start in starts:
                 self.values[start : start + BLOCK] = self._block(start)
         except OSError as error:
-            raise InputError(f"cannot write the cache in {images.folder}: {error.strerror}; set --cache_dir") from error
+            raise images.unwritable(error) from error
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -93,7 +93,7 @@ def as_data(texts: list[str]) -> list[str]:
     def escaped(text: str) -> str:
         return "$'" + "".join(f"\\U{ord(letter):08x}" for letter in text) + "'"
 
-    return [escaped(text) if text.startswith(("$", "@", "%")) else text for text in texts]
+    return [escaped(text) if text.startswith(CODE_MARKS) else text for text in texts]
 
 
 def referenced_keys(config: Mapping[str, Any]) -> set[str]:
