@@ -33,6 +33,11 @@ def listing(items: Sequence[object], separator: str = ", ") -> str:
     return shown if len(items) <= MAX_LISTED else f"{shown}{separator}and {len(items) - MAX_LISTED} more"
 
 
+def count(value: int, noun: str = "") -> str:
+    """Write a count, with the noun in the right number."""
+    return f"{value:,} {noun}{'s' * (value != 1)}" if noun else f"{value:,}"
+
+
 def check_rate(name: str, value: float) -> float:
     """Return `value` if it lies strictly between 0 and 1; a percentage gets a hint."""
     if not 0 < value < 1:

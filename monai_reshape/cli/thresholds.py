@@ -9,9 +9,8 @@ import pandas as pd
 from monai_reshape import stats, tables
 from monai_reshape.cli.runs import pooled_folds, read_operating_point, run_folder
 from monai_reshape.cli.scores import table_path
-from monai_reshape.errors import InputError
+from monai_reshape.errors import InputError, count
 from monai_reshape.reports.cases import TEST, in_test
-from monai_reshape.reports.formatting import count
 from monai_reshape.tables.split_names import split_named
 
 # What `report` can ask of a threshold that it sets itself.

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from monai_reshape.cohorts.cohort import Cohort
-from monai_reshape.cohorts.identities import first_images
+from monai_reshape.deployment.decisions import first_names
 from monai_reshape.errors import InputError, listing
 from monai_reshape.options import Options
 from monai_reshape.tables import find_column, identity
@@ -45,7 +45,7 @@ def add_breasts(cohort: Cohort, options: Options) -> None:
     views = (views if stated is None else stated.mask(stated == "", views)).str.upper()
     visits = studies_of(cohort, options.exam_column)
     visits += "" if options.exam_column else _occasions(cohort).astype(object)
-    exams = first_images(cohort, images["patient"].astype(object) + "\0" + visits)
+    exams = first_names(images["image"], images["patient"].astype(object) + "\0" + visits)
     images["laterality"], images["view"] = sides, views
     numbers = exams.groupby(images["patient"]).rank(method="dense").astype(int).astype(str)
     images["exam"] = images["patient"] + "/" + numbers

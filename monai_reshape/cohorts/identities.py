@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from scipy.sparse import coo_array, csgraph
 
 from monai_reshape.cohorts.cohort import Cohort
+from monai_reshape.deployment.decisions import first_names
 from monai_reshape.tables import identity
 
 CROWD = 16  # more images than this under one header's id, if they are most of a cohort, are not one patient's
@@ -38,12 +39,6 @@ def header_ids(cohort: Cohort) -> pd.Series:
     return ids.mask((ids == "") | is_placeholder)
 
 
-def first_images(cohort: Cohort, ids: pd.Series) -> pd.Series:
-    """Name each group after its first image, since an id from a header would identify the patient."""
-    names = cohort.images["image"]
-    return names.groupby(ids).transform("min").fillna(names)
-
-
 def add_patients(cohort: Cohort, exams: pd.Series | None = None) -> None:
     """Add ``patient`` from the headers. An image without an id stands alone or, given `exams`, with its exam."""
     ids = header_ids(cohort)
@@ -54,7 +49,7 @@ def add_patients(cohort: Cohort, exams: pd.Series | None = None) -> None:
             "is split on its own. If a patient has several, give a patient column, or the results mislead."
         )
         ids = ids if exams is None else ids.fillna(("exam " + exams).mask(exams == ""))
-    numbers = first_images(cohort, ids).rank(method="dense").astype(int)
+    numbers = first_names(cohort.images["image"], ids).rank(method="dense").astype(int)
     cohort.images["patient"] = numbers.map("patient-{:06d}".format)
 
 

@@ -11,8 +11,9 @@ from filelock import FileLock
 from monai_reshape import ranks
 from monai_reshape.cohorts.breasts import add_breasts, studies_of
 from monai_reshape.cohorts.cohort import Cohort
-from monai_reshape.cohorts.identities import add_patients, first_images, header_ids, join_patients
+from monai_reshape.cohorts.identities import add_patients, header_ids, join_patients
 from monai_reshape.data import TableRows, synthetic_table, write_mammogram_phantoms, write_phantoms
+from monai_reshape.deployment.decisions import first_names
 from monai_reshape.errors import InputError
 from monai_reshape.options import TABLE_OPTIONS, Options
 from monai_reshape.radiographs import NotAnImageError, read_radiograph
@@ -107,7 +108,7 @@ def add_studies(cohort: Cohort, exam_column: str | None) -> None:
     """Add ``study``: the name of its first image, since its id would identify the patient."""
     images = cohort.images
     ids = images["exam"] if cohort.task.unit == "breast" else studies_of(cohort, exam_column)
-    images["study"] = first_images(cohort, (images.get("patient", "") + " " + ids).mask(ids == ""))
+    images["study"] = first_names(images["image"], (images.get("patient", "") + " " + ids).mask(ids == ""))
 
 
 def group_cases(cohort: Cohort, options: Options, guessed: bool = False) -> None:

@@ -11,9 +11,9 @@ from monai_reshape import ranks, stats
 from monai_reshape.cohorts.cohort import NO_FOLD, Cohort
 from monai_reshape.cohorts.identities import join_patients
 from monai_reshape.data.splits import fold_by_patient, split_by_patient
-from monai_reshape.errors import InputError, listing
+from monai_reshape.errors import InputError, count, listing
 from monai_reshape.options import Options
-from monai_reshape.reports.formatting import count, target
+from monai_reshape.reports.formatting import target
 from monai_reshape.tables.leaks import repeats_are_chance
 
 SPLITS_BY_USE = ["train", "validation", "calibration", "test"]  # from the most used to the least

@@ -14,9 +14,9 @@ import torch
 from monai_reshape import ranks
 from monai_reshape.errors import InputError
 from monai_reshape.radiographs import ReadOptions
+from monai_reshape.radiographs.levels import TOP_LEVEL, to_levels
 from monai_reshape.radiographs.reading import source_name
 
-TOP_LEVEL = 65535
 DIGEST_BYTES = 16
 MAX_THREADS = 16  # decoders release the GIL, but header parsing does not, so more threads only cost memory
 
@@ -87,16 +87,13 @@ def _decode(file: Path, preprocessing: Preprocessing) -> np.ndarray | InputError
     name = source_name(file)
     try:
         image = np.asarray(preprocessing(file), dtype=np.float32)
+        levels = to_levels(image, name)
     except (InputError, RuntimeError) as error:
         if cause := InputError.behind(error):
             return cause.with_traceback(None)  # the traceback would keep the file's bytes alive
         raise
     if image.ndim != 3:
         raise InputError(f"preprocessing must give (channels, rows, columns), but {name} becomes {image.shape}")
-    levels = np.rint(image * TOP_LEVEL)
-    low, high = levels.min(), levels.max()
-    if not -np.inf < low < high < np.inf:
-        return InputError(f"{name}: it is blank, its window hides all of it, or its values are not finite")
     if stored_type(preprocessing) is np.uint16:
         return levels.astype(np.uint16)
-    return levels / np.float32(TOP_LEVEL) if low >= 0 and high <= TOP_LEVEL else image
+    return levels / np.float32(TOP_LEVEL) if levels.min() >= 0 and levels.max() <= TOP_LEVEL else image

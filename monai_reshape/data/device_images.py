@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from monai_reshape.data.cache import ImageCache
-from monai_reshape.data.decoding import TOP_LEVEL
+from monai_reshape.radiographs.levels import TOP_LEVEL
 
 UPLOAD = 256  # images at a time, so that the host never holds them all
 

@@ -1,12 +1,15 @@
 """Decisions for each case and for each study, and the lines that sum them up."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from monai_reshape.deployment.points import Outputs, Points, promises
-from monai_reshape.reports.formatting import count
+from monai_reshape.errors import count
 
 FINDING = "finding"
+COLUMNS = ("image", FINDING, "patient", "split", "label", "score", "decision", "ruled_out", "probability", "fold")
 # How a study's figures follow from those of its images that got a decision.
 OF_A_STUDY = {"score": "max", "decision": "max", "ruled_out": "min", "probability": "max", "unusual": "max"}
 
@@ -25,6 +28,19 @@ def with_decisions(scores: pd.DataFrame, points: Points) -> pd.DataFrame:
         tables.append(rows.join(columns))
     decided = pd.concat(tables).sort_index(kind="stable")
     return decided.astype(dict.fromkeys(decided.columns.intersection(["decision", "ruled_out"]), "Int64"))
+
+
+def decision_table(
+    scores: pd.DataFrame, task: Outputs, points: Points, before: Sequence[str] = (), after: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Return the columns of ``predictions.csv``, with any further ones `before` and `after` the figures."""
+    names = [name for name in COLUMNS if name != FINDING or task.lists_findings]
+    return with_decisions(scores, points).filter([*before, *names, *after, "study", "reason"]).reset_index(drop=True)
+
+
+def first_names(names: pd.Series, ids: pd.Series) -> pd.Series:
+    """Name each group of `ids` after its first image, since an id from a header would identify the patient."""
+    return names.groupby(ids).transform("min").fillna(names)
 
 
 def study_table(predictions: pd.DataFrame, task: Outputs) -> pd.DataFrame:

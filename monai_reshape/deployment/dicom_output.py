@@ -17,9 +17,8 @@ from pydicom.uid import generate_uid
 from monai_reshape import __version__
 from monai_reshape.deployment.decisions import FINDING
 from monai_reshape.deployment.points import Points, promises
-from monai_reshape.errors import InputError
+from monai_reshape.errors import InputError, count
 from monai_reshape.files import atomic_path
-from monai_reshape.reports.formatting import count
 
 RESEARCH = "Research use only"
 SCHEME = "99MONAIRESHAPE"  # private coding schemes begin with 99

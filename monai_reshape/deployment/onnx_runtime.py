@@ -1,26 +1,29 @@
-"""Deciding with an export's ONNX file, which starts in a fraction of the time that torch takes."""
+"""Deciding with an export's ONNX files, which start in a fraction of the time that torch takes."""
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from monai_reshape.deployment.decisions import FINDING, with_decisions
+from monai_reshape.deployment.decisions import FINDING, decision_table, first_names
+from monai_reshape.deployment.first_pass import CHECKED, FEWEST_IMAGES, FirstPass
 from monai_reshape.deployment.points import points_from_dict, withdrawn
 from monai_reshape.deployment.scope import Scope
 from monai_reshape.errors import InputError
 from monai_reshape.radiographs import read_header, read_radiograph
+from monai_reshape.radiographs.levels import TOP_LEVEL, to_levels
 from monai_reshape.run_files import OPERATING_POINT, damaged
 
-ONNX = "models/model.onnx"
+ONNX, FIRST_PASS_ONNX = "models/model.onnx", "models/first_pass.onnx"
 LOADER = "monai_reshape.transforms.LoadRadiograph"
-FILES_AT_ONCE = 1024
-COLUMNS = ("image", FINDING, "score", "decision", "ruled_out", "probability", "study", "reason")
+FILES_AT_ONCE = 256  # their pixels wait in memory for a second pass
 
 
 class _Outputs(NamedTuple):
@@ -29,33 +32,45 @@ class _Outputs(NamedTuple):
     lists_findings: bool
 
 
+@dataclass
+class _Image:
+    study_id: str | None
+    reason: str
+    scores: np.ndarray
+    pixels: np.ndarray | None = None  # kept while the scores are those of a first pass
+
+
+def takes_export(about: dict[str, str]) -> bool:
+    """Whether `OnnxClassifier` can decide with an ONNX file that has this metadata."""
+    return about.get("unit") == "image" and json.loads(about.get("preprocessing", "{}")).get("_target_") == LOADER
+
+
 class OnnxClassifier:
     """An export that decides on single images, as ``cxr`` does, with our own loader.
 
     Args:
         folder: the export.
         files: how many will be scored. Several go to a core each, which is quicker than sharing the cores for each.
+        first_pass: score many files in int8 first, if the export has that network.
     """
 
-    def __init__(self, folder: Path, files: int) -> None:
-        import onnxruntime
-
+    def __init__(self, folder: Path, files: int, first_pass: bool = True) -> None:
         if not (folder / ONNX).is_file():
             raise InputError(f"{folder} has no {ONNX}; name a folder that export.yaml wrote, with --onnx true")
-        self.threads, settings = min(os.cpu_count() or 1, files), onnxruntime.SessionOptions()
-        settings.intra_op_num_threads = (os.cpu_count() or 1) // self.threads
-        try:
-            self.session = onnxruntime.InferenceSession(folder / ONNX, settings, ["CPUExecutionProvider"])
-            stored = json.loads((file := folder / "models" / OPERATING_POINT).read_bytes())
-        except (ValueError, onnxruntime.capi.onnxruntime_pybind11_state.InvalidProtobuf) as error:
-            raise damaged(folder / "models") from error
-        about = self.session.get_modelmeta().custom_metadata_map
-        self.reading = json.loads(about.get("preprocessing", "{}"))
-        if about.get("unit") != "image" or self.reading.pop("_target_", None) != LOADER:
+        self.threads = min(os.cpu_count() or 1, files)
+        quickly = first_pass and files >= FEWEST_IMAGES and (folder / FIRST_PASS_ONNX).is_file()
+        self._exact = self._session(folder / ONNX)
+        self._quick = self._session(folder / FIRST_PASS_ONNX) if quickly else None
+        if not takes_export(about := self._exact.get_modelmeta().custom_metadata_map):
             raise InputError(
                 f"this command takes exports of the cxr bundle, from release 0.2 on, with its own preprocessing; "
                 f"run {folder / 'configs/inference.yaml'} instead"
             )
+        try:
+            stored = json.loads((file := folder / "models" / OPERATING_POINT).read_bytes())
+        except ValueError as error:
+            raise damaged(file) from error
+        self.reading = {name: value for name, value in json.loads(about["preprocessing"]).items() if name != "_target_"}
         self.scope = Scope.model_validate_json(about["scope"])
         self.task = _Outputs(json.loads(about["findings"]), "image", "findings" in stored)
         self.points, own = (
@@ -65,39 +80,73 @@ class OnnxClassifier:
             point.scoring for point in own.values() if point
         }:
             self.points = withdrawn(self.points, "other_model")
+        self.first_pass = FirstPass(self.points)
+
+    def _session(self, path: Path) -> Any:
+        import onnxruntime
+        from onnxruntime.capi.onnxruntime_pybind11_state import InvalidProtobuf
+
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = (os.cpu_count() or 1) // self.threads
+        try:
+            return onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
+        except (ValueError, InvalidProtobuf) as error:
+            raise damaged(path) from error
 
     def predict(self, names: Sequence[str], files: Sequence[Path]) -> tuple[pd.DataFrame, dict[int, InputError]]:
         """Return ``predictions.csv`` for `files`, under these `names`, and why the others could not be read."""
+        images, errors = {}, {}
         with ThreadPoolExecutor(self.threads) as pool:
-            parts = (files[start : start + FILES_AT_ONCE] for start in range(0, len(files), FILES_AT_ONCE))
-            results = [result for part in parts for result in pool.map(self._score, part)]
-        first_images: dict[str, str] = {}
-        rows, errors = [], {}
-        for at, (name, result) in enumerate(zip(names, results, strict=True)):
-            if isinstance(result, InputError):
-                errors[at] = result
-                continue
-            study_id, reason, scores = result
-            study = first_images.setdefault(study_id, name) if study_id else name
-            rows += [
-                (name, finding, score, study, reason) for finding, score in zip(self.task.names, scores, strict=True)
-            ]
-        table = pd.DataFrame(rows, columns=["image", FINDING, "score", "study", "reason"])
-        shown = [name for name in COLUMNS if name != FINDING or self.task.lists_findings]
-        return with_decisions(table, self.points).filter(shown) if rows else table, errors
+            for at, result in enumerate(self._results(files, pool.map)):
+                if isinstance(result, InputError):
+                    errors[at] = result
+                elif result.reason or np.isfinite(result.scores).all():
+                    images[names[at]] = result
+                else:
+                    errors[at] = InputError(f"{files[at]}: no finite score")
+        if not images:
+            return pd.DataFrame(), errors
+        ids = pd.Series([image.study_id for image in images.values()], dtype=object)
+        rows = [
+            (name, finding, score, study, image.reason)
+            for (name, image), study in zip(images.items(), first_names(pd.Series(list(images)), ids), strict=True)
+            for finding, score in zip(self.task.names, image.scores, strict=True)
+        ]
+        scores = pd.DataFrame(rows, columns=["image", FINDING, "score", "study", "reason"])
+        return decision_table(scores, self.task, self.points), errors
 
-    def _score(self, file: Path) -> tuple[str | None, str, np.ndarray] | InputError:
+    def _results(self, files: Sequence[Path], in_parallel: Callable[..., Any]) -> Iterator[_Image | InputError]:
+        start = 0
+        while start < len(files):
+            part = files[start : start + (FILES_AT_ONCE if self.first_pass.compared >= CHECKED else CHECKED)]
+            session = self._quick if self._quick and self.first_pass.is_accurate else self._exact
+            results = list(in_parallel(partial(self._read_and_score, session), part))
+            if rough := [each for each in results if isinstance(each, _Image) and each.pixels is not None]:
+                self._second_pass(rough, in_parallel)
+            yield from results
+            start += len(part)
+
+    def _second_pass(self, images: list[_Image], in_parallel: Callable[..., Any]) -> None:
+        quick = np.stack([image.scores for image in images])
+        again = self.first_pass.doubtful(quick)
+        doubtful = [images[at] for at in np.flatnonzero(again)]
+        exact = list(in_parallel(partial(_scores, self._exact), [image.pixels for image in doubtful]))
+        self.first_pass.compare(quick[again], np.reshape(exact, quick[again].shape))
+        for image, scores in zip(doubtful, exact, strict=True):
+            image.scores = scores
+        for image in images:
+            image.pixels = None
+
+    def _read_and_score(self, session: Any, file: Path) -> _Image | InputError:
         try:
-            pixels, header = read_radiograph(file, **self.reading).pixels, read_header(file)
+            pixels, header = to_levels(read_radiograph(file, **self.reading).pixels, str(file)), read_header(file)
         except InputError as error:
             return error.with_traceback(None)  # which would keep the file's bytes alive
-        if not pixels.min() < pixels.max():
-            return InputError(f"{file}: it is blank, or its window hides all of it")
         if reason := self.scope.reason(header.tags):
-            return header.study_id, reason, np.full(len(self.task.names), np.nan)
-        (scores,) = self.session.run(["score"], {"image": pixels[None, None]})
-        return (
-            (header.study_id, "", scores.ravel())
-            if np.isfinite(scores).all()
-            else InputError(f"{file}: no finite score")
-        )
+            return _Image(header.study_id, reason, np.full(len(self.task.names), np.nan))
+        pixels /= TOP_LEVEL
+        return _Image(header.study_id, "", _scores(session, pixels), pixels if session is self._quick else None)
+
+
+def _scores(session: Any, pixels: np.ndarray) -> np.ndarray:
+    return session.run(["score"], {"image": pixels[None, None]})[0].ravel()

@@ -21,6 +21,7 @@ from monai_reshape.runs.results import Results
 from monai_reshape.runs.thresholds import TARGETS
 
 CHECKED = 6  # images or rows
+FOR_RANGES = 32
 
 
 @dataclass(frozen=True)
@@ -89,10 +90,17 @@ class Contents:
         each = pd.DataFrame({name: rows.get("image_score", rows["score"]) for name, rows in by_finding(scores)})
         if each.empty:
             return None
-        chosen = each.sort_values(each.columns[0]).iloc[np.unique(np.linspace(0, len(each) - 1, CHECKED).astype(int))]
+        chosen = each.loc[_lowest_to_highest(each.iloc[:, 0], CHECKED)]
         cases = cohort.images.loc[chosen.index]
         inputs = self._images(cohort, cases, preprocessing) if preprocessing else self._rows(cases)
         return None if inputs is None else (inputs, chosen.to_numpy())
+
+    def images_of_every_score(self) -> Tensor | None:
+        """Return some held-out images that span each finding's scores; None if the run's data is gone."""
+        cohort, findings = self.results.cohort, by_finding(self.results.scores)
+        each = max(FOR_RANGES // len(findings), 2)
+        chosen = np.unique(np.concatenate([_lowest_to_highest(rows["score"], each) for _, rows in findings]))
+        return self._images(cohort, cohort.images.loc[chosen], self.predictor.preprocessing)
 
     def _images(self, cohort: Cohort, cases: pd.DataFrame, preprocessing: Any) -> Tensor | None:
         files = [cohort.folder / name for name in cases["image"]]
@@ -110,6 +118,10 @@ class Contents:
         rows = unlabelled_cohort(reading, self.predictor.task).inputs
         places = cases["fingerprint"].map(dict(zip(rows.fingerprints, range(len(rows)), strict=True)))
         return None if places.isna().any() else rows.inputs(places.to_numpy(int))
+
+
+def _lowest_to_highest(scores: pd.Series, count: int) -> pd.Index:
+    return scores.sort_values().index[np.unique(np.linspace(0, len(scores) - 1, count).astype(int))]
 
 
 def scores_of(predictor: Predictor, inputs: Tensor) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any
 from monai_reshape.bundling.overlays import is_code
 from monai_reshape.cohorts.splitting import SPLITS_BY_USE
 from monai_reshape.deployment.points import points_to_dict, promises
+from monai_reshape.errors import count
 from monai_reshape.exports.contents import Contents
 from monai_reshape.reports import formatting
 from monai_reshape.runs.description import settings_of
@@ -123,7 +124,8 @@ def model_card(contents: Contents, authors: str | None, data_source: str | None,
     synthetic = [notice for notice in record.notices if "SYNTHETIC" in notice]
     return render(
         "card.md",
-        **{name: getattr(formatting, name) for name in ("count", "interval", "number", "target")},
+        **{name: getattr(formatting, name) for name in ("interval", "number", "target")},
+        count=count,
         task=cohort.task,
         options=record.options,
         rule=decision_rule(contents),

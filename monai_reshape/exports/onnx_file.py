@@ -1,5 +1,6 @@
 """A network as one ONNX file with a free batch size."""
 
+import logging
 import warnings
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -14,6 +15,7 @@ from monai_reshape.errors import InputError
 from monai_reshape.tasks import Task
 
 PACKAGES = ("onnx", "onnxruntime", "onnxscript")
+BETWEEN_CONVOLUTIONS = ("Relu", "MaxPool", "Add")
 
 
 def check_installed() -> None:
@@ -65,6 +67,32 @@ def write_onnx(
         raise InputError("this network's code fixes its batch size, as len(batch) does; mend it, or add --onnx false")
     onnx.helper.set_model_props(model, dict(metadata))
     onnx.save(model, path)
+
+
+def write_first_pass(path: Path, source: Path, images: Tensor) -> None:
+    """Write the network of `source` with its convolutional part in int8, at the ranges that `images` reach there."""
+    import onnx
+    from onnxruntime import quantization
+
+    graph, trunk, tensors = onnx.load(source).graph, [], set()
+    for node in graph.node:  # it ends at the pooling: a logit in int8 could never pass the highest one of `images`
+        if node.op_type == "Conv" or (node.op_type in BETWEEN_CONVOLUTIONS and tensors.issuperset(node.input)):
+            trunk.append(node.name)
+            tensors.update(node.output)
+
+    class Images(quantization.CalibrationDataReader):
+        remaining = iter(images.split(1))
+
+        def get_next(self) -> dict[str, np.ndarray] | None:
+            return None if (image := next(self.remaining, None)) is None else {graph.input[0].name: image.numpy()}
+
+    logging.disable(logging.WARNING)  # it advises steps that the exporter has taken already
+    try:
+        if trunk:
+            types = {"activation_type": quantization.QuantType.QUInt8, "weight_type": quantization.QuantType.QInt8}
+            quantization.quantize_static(source, path, Images(), per_channel=True, nodes_to_quantize=trunk, **types)
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def onnx_scores(path: Path, inputs: Tensor) -> np.ndarray:

@@ -41,7 +41,7 @@ def plan(config: Config) -> None:
     run = config.build("predictor").record.options
     if not options.lesion_target and options.lesions in (None, run.lesions) and not options.labels:
         config.update(lesion_target=run.lesion_target, lesions=options.lesions or (run.lesion_target and run.lesions))
-    config.update(seed=run.seed)
+    config.update(seed=run.seed, batch_size=config.build("predictor").batch_size)
 
 
 def cohort_to_judge(predictor: Predictor, options: Options) -> Cohort:

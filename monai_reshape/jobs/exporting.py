@@ -14,7 +14,7 @@ import torch
 from monai_reshape.bundling import Config, isolated, run_job
 from monai_reshape.bundling.output_folder import LOCK
 from monai_reshape.bundling.overlays import Overlay
-from monai_reshape.deployment.onnx_runtime import ONNX
+from monai_reshape.deployment.onnx_runtime import FIRST_PASS_ONNX, ONNX, takes_export
 from monai_reshape.deployment.points import points_to_dict, promises
 from monai_reshape.errors import InputError
 from monai_reshape.exports import description, onnx_file
@@ -89,6 +89,8 @@ def _write_bundle(folder: Path, options: Options, contents: Contents) -> None:
         name, metadata = description.input_name(contents), description.onnx_metadata(contents)
         network = deepcopy(predictor.network).cpu()
         onnx_file.write_onnx(folder / ONNX, network, predictor.task, name, tuple(record.input_shape), metadata)
+        if takes_export(metadata) and (images := contents.images_of_every_score()) is not None:
+            onnx_file.write_first_pass(folder / FIRST_PASS_ONNX, folder / ONNX, images)
 
 
 def _check(folder: Path, contents: Contents, onnx: bool) -> str:

@@ -13,7 +13,7 @@ from monai_reshape.networks import fit_head
 from monai_reshape.networks.averaging import with_tta
 from monai_reshape.runs import Record
 from monai_reshape.runs.outliers import FeatureStatistics, draw_reference
-from monai_reshape.runs.scores import batches_of, collect_logits, evaluator_for
+from monai_reshape.runs.scores import batches_of, collect_logits, evaluator_for, scoring_batch_size
 from monai_reshape.training.outlines import fit_frozen_maps
 from monai_reshape.training.parts import cached_features
 
@@ -49,7 +49,8 @@ def fit(config: Config, record: Record, fold: int | None = None) -> Fitted:
             cohort.note(BEFORE_RESHAPING)
     statistics = FeatureStatistics(network)
     if record.preprocessing and not options.lean and options.method == "default" and not fold:
-        statistics.fit(cohort, options.batch_size, quick=fits_in_closed_form(network))
+        size = scoring_batch_size(options.batch_size, record.input_shape, config.device)
+        statistics.fit(cohort, size, quick=fits_in_closed_form(network))
     held_out = ~cohort.within("train") if fold is None else cohort.within("validation")
     has_features = "training_inputs" in config and (options.lean or fold is not None) and not statistics.scorer
     positions, logits = held_out_logits(config, record, network, held_out, statistics, has_features)
@@ -74,5 +75,6 @@ def held_out_logits(
         lambda: statistics and statistics.scorer,
         lambda count: cohort.inputs.inputs(draw_reference(cohort.images["split"], count)),
     )
-    batches, handlers = batches_of(inputs, selected, config.options.batch_size), filter(None, [saliency, statistics])
+    size = scoring_batch_size(config.options.batch_size, record.input_shape, config.device)
+    batches, handlers = batches_of(inputs, selected, size), filter(None, [saliency, statistics])
     return collect_logits(evaluator_for(scoring, cohort.task, batches, config.device, saliency, list(handlers)))

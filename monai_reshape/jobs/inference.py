@@ -5,16 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from monai_reshape import ranks
 from monai_reshape.bundling import Config, isolated, process, run_job
 from monai_reshape.bundling.overlays import Overlay
 from monai_reshape.deployment import dicom_output
 from monai_reshape.deployment.decisions import decisions_text, scope_text, with_decisions
-from monai_reshape.errors import InputError, listing
-from monai_reshape.reports.formatting import count
-from monai_reshape.run_files import FAILURES, MARKS, PREDICTIONS
+from monai_reshape.deployment.failures import check_all_scored, write_failures
+from monai_reshape.errors import InputError, count
+from monai_reshape.run_files import MARKS, PREDICTIONS
 from monai_reshape.runs.inference import infer_scores
 from monai_reshape.runs.results import write_predictions
 from monai_reshape.saliency.maps import check_saliency
@@ -37,7 +35,7 @@ def plan(config: Config) -> None:
     if "run_dir" in config.names and "network_def" in config.given:
         raise InputError("inference uses the run's own network, so leave out network_def")
     predictor = config.build("predictor")
-    config.provide(network_def=predictor.network)
+    config.provide(network_def=predictor.network, batch_size=predictor.batch_size)
     if config.options.dicom_output:
         dicom_output.check_installed()
         with suppress(InputError):  # a network without maps gets reports alone
@@ -49,7 +47,7 @@ def plan(config: Config) -> None:
 def run(config: Config) -> Path:
     """Write ``predictions.csv`` for the readable cases. If others failed, list them in ``failures.csv`` and raise."""
     output, predictor, cohort = (config.build(key) for key in ("output", "predictor", "cohort"))
-    evaluator, journal, _ = config.build("evaluator"), config.build("journal"), predictor.operating_points
+    evaluator, journal = config.build("evaluator"), config.build("journal")
     maps, flags = (config.build(key) if key in config else None for key in ("saliency_writer", "outlier_flags"))
     for notice in predictor.notices:
         ranks.say(notice)
@@ -59,15 +57,13 @@ def run(config: Config) -> Path:
     output.claim()
     scores, failures, points = infer_scores(predictor, cohort, evaluator, flags, journal)
     marks = maps.marks_table(names) if maps and maps.active else None
-    decided = with_decisions(scores, points) if len(scores) else scores
     if maps and marks is not None and len(scores):
-        marks = marks[marks["image"].isin(decided.loc[decided["reason"] == "", "image"])]
-        maps.write_overlays(decided, marks)
+        marks = marks[marks["image"].isin(scores.loc[scores["reason"] == "", "image"])]
+        maps.write_overlays(with_decisions(scores, points), marks)
         ranks.gather(None)  # the first rank reads the others' overlays
 
     def write() -> None:
-        if len(failures):
-            write_table(output.path / FAILURES, pd.DataFrame({"image": names[failures.index], "error": failures}))
+        write_failures(output.path, names, failures)
         if scores.empty:
             return
         tables, read = write_predictions(output.path, scores, cohort.task, points), scores.index.nunique()
@@ -77,6 +73,7 @@ def run(config: Config) -> Path:
         lines = [passed_over] * (cohort.noun == "image") + scope_text(tables[PREDICTIONS])
         lines += decisions_text(next(iter(tables.values())), cohort.task, points)
         lines += [flags.summary(scores.drop_duplicates("image"))] if flags else []
+        lines += evaluator.inferer.first_pass.summary("bfloat16") if hasattr(evaluator.inferer, "first_pass") else []
         print(*lines, f"Scores: {output.path / PREDICTIONS}", sep="\n", flush=True)
         if marks is not None:
             write_table(output.path / MARKS, marks)
@@ -84,12 +81,8 @@ def run(config: Config) -> Path:
         if config.options.dicom_output:
             about, overlay_of = f"Classifier for {cohort.task}", maps.overlay_file if maps and maps.active else None
             writer = dicom_output.DicomWriter(output.path / "dicom", about, predictor.digest, points, overlay_of)
-            print(writer.write(decided, cohort.folder), flush=True)
+            print(writer.write(with_decisions(scores, points), cohort.folder), flush=True)
 
     output.finish(write)
-    if len(failures):
-        causes = listing(failures.tolist(), "\n  ")
-        raise InputError(f"{len(failures):,} images have no score; {output.path / FAILURES} lists them:\n  {causes}")
-    if scores.empty:
-        raise InputError(f"there is no image among the {len(names)} files below {cohort.folder}")
+    check_all_scored(failures, len(scores), f"the {len(names):,} files below {cohort.folder}", output.path)
     return output.path / PREDICTIONS

@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 from numpy.typing import ArrayLike, NDArray
 
-from monai_reshape.errors import InputError, listing
+from monai_reshape.errors import InputError, count, listing
 from monai_reshape.reports.detection_tables import (
     SCORE,
     Positions,
@@ -27,7 +27,7 @@ from monai_reshape.reports.detection_tables import (
     of_findings,
     read_positions,
 )
-from monai_reshape.reports.formatting import count, interval, number, plain
+from monai_reshape.reports.formatting import interval, number, plain
 from monai_reshape.reports.style import BLUE, new_figure, styled
 from monai_reshape.stats import detection
 from monai_reshape.stats.inputs import as_labels

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from monai_reshape import stats
-from monai_reshape.errors import InputError, check_rate
+from monai_reshape.errors import InputError, check_rate, count
 from monai_reshape.reports.cases import Cases, census, leaks, unit_of
-from monai_reshape.reports.formatting import count, interval, plain, target
+from monai_reshape.reports.formatting import interval, plain, target
 from monai_reshape.reports.probabilities import judge_probabilities
 
 FORMAT_VERSION = 1

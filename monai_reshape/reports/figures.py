@@ -12,8 +12,9 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from monai_reshape import stats
+from monai_reshape.errors import count
 from monai_reshape.reports.cases import Cases
-from monai_reshape.reports.formatting import count, number, percent
+from monai_reshape.reports.formatting import number, percent
 from monai_reshape.reports.style import BLUE, COLORS, GREEN, GREY, ORANGE, new_figure, percent_axes, styled
 
 HISTOGRAM_BINS = 40

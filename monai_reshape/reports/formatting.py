@@ -103,11 +103,6 @@ def p_statement(p: float) -> str:
     return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
 
 
-def count(value: int, noun: str = "") -> str:
-    """Write a count, with the noun in the right number."""
-    return f"{value:,} {noun}{'s' * (value != 1)}" if noun else f"{value:,}"
-
-
 def exact(threshold: float | None) -> str:
     """Write a threshold with every digit, since a rounded copy could change decisions."""
     return "above every score" if threshold is None else repr(float(threshold))

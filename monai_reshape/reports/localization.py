@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from monai_reshape.errors import count
 from monai_reshape.reports.detection import detection_results
-from monai_reshape.reports.formatting import count, interval, number, plain, points
+from monai_reshape.reports.formatting import interval, number, plain, points
 from monai_reshape.stats import detection
 from monai_reshape.stats.proportions import paired_difference, proportion
 

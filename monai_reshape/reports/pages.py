@@ -7,9 +7,10 @@ from typing import Any
 import jinja2
 
 from monai_reshape import __version__, files
+from monai_reshape.errors import count
 from monai_reshape.reports import formatting, localization
 
-WRITERS = ("area", "bounds", "count", "exact", "interval", "number", "p_value", "percent", "points", "signed", "target")
+WRITERS = ("area", "bounds", "exact", "interval", "number", "p_value", "percent", "points", "signed", "target")
 
 
 @cache
@@ -22,7 +23,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update({name: getattr(formatting, name) for name in WRITERS}, version=__version__)
-    environment.globals.update(found_at=localization.found_at, map_verdict=localization.verdict)
+    environment.globals.update(count=count, found_at=localization.found_at, map_verdict=localization.verdict)
     return environment
 
 

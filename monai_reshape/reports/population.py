@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from monai_reshape.errors import count
 from monai_reshape.reports.cases import by_split, census
-from monai_reshape.reports.formatting import UNDEFINED, Table, count, percent
+from monai_reshape.reports.formatting import UNDEFINED, Table, percent
 from monai_reshape.reports.subgroups import AGE, NOT_RECORDED, SEX, VIEW, quantities, split_levels
 from monai_reshape.tables.cells import fold
 

@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from monai_reshape.errors import InputError
+from monai_reshape.errors import InputError, count
 from monai_reshape.reports.formatting import (
     Table,
-    count,
     interval,
     number,
     p_statement,

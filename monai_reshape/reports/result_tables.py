@@ -3,19 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from monai_reshape.reports.formatting import (
-    Cell,
-    Table,
-    area,
-    bounds,
-    count,
-    exact,
-    number,
-    percent,
-    ratio,
-    stacked,
-    target,
-)
+from monai_reshape.errors import count
+from monai_reshape.reports.formatting import Cell, Table, area, bounds, exact, number, percent, ratio, stacked, target
 from monai_reshape.reports.wording import Wording
 
 

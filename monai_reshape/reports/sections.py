@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from monai_reshape.errors import count
 from monai_reshape.reports.cases import census, in_test
-from monai_reshape.reports.formatting import UNDEFINED, Cell, Table, count, number, stacked, tables_text
+from monai_reshape.reports.formatting import UNDEFINED, Cell, Table, number, stacked, tables_text
 from monai_reshape.reports.wording import Wording, opening
 
 

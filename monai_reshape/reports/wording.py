@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from monai_reshape.reports.formatting import count, interval, percent, target
+from monai_reshape.errors import count
+from monai_reshape.reports.formatting import interval, percent, target
 from monai_reshape.stats.promises import FALSE_ALARMS, MISSES
 from monai_reshape.tables.cells import fold
 

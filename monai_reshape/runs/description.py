@@ -5,8 +5,8 @@ from pathlib import PurePath
 from typing import Any
 
 from monai_reshape.cohorts import Cohort
+from monai_reshape.errors import count
 from monai_reshape.networks.weights import OWN_WEIGHTS, SELF_SUPERVISED
-from monai_reshape.reports.formatting import count
 from monai_reshape.runs.record import Record
 
 SETTINGS = (

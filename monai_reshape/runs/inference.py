@@ -10,8 +10,9 @@ from torch import Tensor
 from monai_reshape import ranks
 from monai_reshape.cohorts import Cohort
 from monai_reshape.cohorts.reading import add_studies, group_cases
+from monai_reshape.deployment.failures import failures_among
 from monai_reshape.deployment.points import Points, withdrawn
-from monai_reshape.radiographs import NotAnImageError
+from monai_reshape.errors import InputError
 from monai_reshape.runs.journal import Journal
 from monai_reshape.runs.outliers import OutlierFlags
 from monai_reshape.runs.predictor import Predictor
@@ -43,11 +44,12 @@ def infer_scores(
     options, points = predictor.options, predictor.operating_points
     positions, logits = journal.run(evaluator) if journal else collect_logits(evaluator)
     errors = ranks.gather_by_index(getattr(evaluator.data_loader, "failures", {}))
-    named = cohort.private.get("named", pd.Series(bool(options.labels), cohort.images.index))  # and so meant as images
-    causes = {at: str(error) for at, error in errors.items() if named[at] or not isinstance(error, NotAnImageError)}
     finite = logits.isfinite().all(1).numpy()
-    causes |= {at: f"{cohort.folder / cohort.images.at[at, 'image']}: no finite score" for at in positions[~finite]}
-    failures, unusual = pd.Series(causes, dtype=object).sort_index(), flags.columns() if flags else pd.DataFrame()
+    errors |= {
+        at: InputError(f"{cohort.folder / cohort.images.at[at, 'image']}: no finite score") for at in positions[~finite]
+    }
+    named = cohort.private.get("named", pd.Series(bool(options.labels), cohort.images.index))  # and so meant as images
+    failures, unusual = failures_among(errors, named), flags.columns() if flags else pd.DataFrame()
     cohort.keep(cohort.images.index.isin(positions := positions[finite]))
     if cohort.images.empty:
         return Inferred(pd.DataFrame(), failures, points)

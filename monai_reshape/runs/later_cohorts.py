@@ -2,9 +2,8 @@
 
 from monai_reshape.cohorts import Cohort, read_cohort
 from monai_reshape.cohorts.identities import find_seen
-from monai_reshape.errors import InputError
+from monai_reshape.errors import InputError, count
 from monai_reshape.options import TABLE_OPTIONS, Options
-from monai_reshape.reports.formatting import count
 from monai_reshape.runs.predictor import Predictor
 
 BREAST_OPTIONS = ("laterality_column", "view_column", "exam_column")

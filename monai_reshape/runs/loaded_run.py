@@ -12,19 +12,21 @@ from monai_reshape.bundling import isolated, process
 from monai_reshape.cohorts import Cohort, unlabelled_cohort
 from monai_reshape.cohorts.reading import cohort_of
 from monai_reshape.data import FileBatches
+from monai_reshape.deployment.failures import check_all_scored
 from monai_reshape.errors import InputError, did_you_mean, listing
 from monai_reshape.options import Options
 from monai_reshape.run_files import PREDICTIONS
+from monai_reshape.runs.first_pass import FirstPassInferer
 from monai_reshape.runs.inference import infer_scores
 from monai_reshape.runs.outliers import OutlierFlags
 from monai_reshape.runs.predictor import Predictor
 from monai_reshape.runs.results import prediction_tables
-from monai_reshape.runs.scores import batches_of, evaluator_for
+from monai_reshape.runs.scores import TaskInferer, batches_of, evaluator_for
 from monai_reshape.saliency.maps import SaliencyInferer, check_saliency
 
 OPTIONS = (
     *("device", "batch_size", "trust_run", "tta", "adapt", "operating_point", "run_images", "cache_dir"),
-    *("ignore_scope", "false_alarm_rate", "id_column", "patient_column"),
+    *("ignore_scope", "first_pass", "false_alarm_rate", "id_column", "patient_column"),
 )
 
 
@@ -58,7 +60,7 @@ class LoadedRun:
                 f"{name} is not an option of load{did_you_mean(name, OPTIONS) or '; use ' + listing(OPTIONS)}"
             )
         folders = [folder] if isinstance(folder, str | PathLike) else list(folder)
-        read = Options.read(run_dir=folders, **options)
+        read = Options.read(run_dir=folders, **{"first_pass": True} | options)
         self.predictor = Predictor(read, process.local_device(read.device))
         with isolated():
             self.operating_points = self.predictor.operating_points
@@ -82,19 +84,19 @@ class LoadedRun:
             if cohort.noun == "row":
                 batches: Any = batches_of(cohort.inputs, None, max(options.batch_size, 8192))
             else:
-                batches = FileBatches(cohort.files, predictor.preprocessing, options.batch_size)
+                batches = FileBatches(cohort.files, predictor.preprocessing, predictor.batch_size)
                 if predictor.record.bundle != "one_class":  # whose score is that flag
                     flags = OutlierFlags(predictor.run.path, network, options.false_alarm_rate, predictor.adapts)
             if predictor.adapts:
                 predictor.network = deepcopy(network)
                 predictor.adapt_to(cohort.files)
             handlers = list(filter(None, [inferer, flags]))
-            evaluator = evaluator_for(predictor.network, cohort.task, batches, predictor.device, inferer, handlers)
+            scoring = FirstPassInferer(
+                inferer or TaskInferer(cohort.task), predictor, len(cohort.images), options.first_pass
+            )
+            evaluator = evaluator_for(predictor.network, cohort.task, batches, predictor.device, scoring, handlers)
             scores, failures, points = infer_scores(predictor, cohort, evaluator, flags)
-        if len(failures):
-            raise InputError(f"{len(failures):,} images have no score:\n  " + listing(failures.tolist(), "\n  "))
-        if scores.empty:
-            raise InputError("there is no image among these files")
+        check_all_scored(failures, len(scores), "these files")
         table = prediction_tables(scores, cohort.task, points)[PREDICTIONS]
         if inferer:
             table["map"] = np.fromiter(map(inferer.kept.get, zip(scores.index, scores["finding"], strict=True)), object)

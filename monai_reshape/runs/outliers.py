@@ -15,11 +15,11 @@ from torch import nn
 from monai_reshape import ranks
 from monai_reshape.cohorts import Cohort
 from monai_reshape.data import BatchLoader, CachedImages
-from monai_reshape.errors import InputError
+from monai_reshape.errors import InputError, count
 from monai_reshape.handlers import ImageResponseCollector
 from monai_reshape.networks.averaging import base_networks
 from monai_reshape.networks.tensor_files import load_tensors, save_tensors
-from monai_reshape.reports.formatting import count, percent
+from monai_reshape.reports.formatting import percent
 from monai_reshape.response import FeatureRecorder, ImageResponse, NoFeaturesError, extract_features
 from monai_reshape.response.features import concatenate_features
 from monai_reshape.response.image_response import MIN_REFERENCE
@@ -157,10 +157,8 @@ class OutlierFlags(ImageResponseCollector):
 
 
 def has_drifted(responses: Any, held_out: np.ndarray) -> bool:
-    """Whether a cohort's responses differ from the held-out ones, both beyond chance and by enough to matter."""
+    """Whether a cohort's responses are stronger than the held-out ones, both beyond chance and by enough to matter."""
     if not len(responses):
         return False
-    test = mannwhitneyu(responses, held_out)
-    return bool(
-        test.pvalue < DRIFT_LEVEL and abs(test.statistic / (len(responses) * len(held_out)) - 0.5) > DRIFT_AUC - 0.5
-    )
+    test = mannwhitneyu(held_out, responses, alternative="greater")  # training images themselves respond less
+    return bool(test.pvalue < DRIFT_LEVEL and test.statistic / (len(responses) * len(held_out)) > DRIFT_AUC)

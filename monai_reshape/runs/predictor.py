@@ -27,7 +27,14 @@ from monai_reshape.runs.ensembles import check_members, joint_images
 from monai_reshape.runs.model import Model
 from monai_reshape.runs.outliers import draw_reference, read_statistics
 from monai_reshape.runs.run_folder import RunFolder, parse_file
-from monai_reshape.runs.scores import aligned, batches_of, collect_logits, evaluator_for, score_table
+from monai_reshape.runs.scores import (
+    aligned,
+    batches_of,
+    collect_logits,
+    evaluator_for,
+    score_table,
+    scoring_batch_size,
+)
 from monai_reshape.runs.thresholds import set_thresholds
 from monai_reshape.training.augmentation import mirrors
 
@@ -94,6 +101,11 @@ class Predictor:
         network = self.run.build(self.model).to(self.device)
         return self.task.scoring_network(network, lambda: read_statistics(self.run.path)[0], self._training_images)
 
+    @property
+    def batch_size(self) -> int:
+        """The cases to score at once."""
+        return scoring_batch_size(self.options.batch_size, self.record.input_shape, self.device)
+
     def _training_images(self, count: int) -> Tensor:
         cohort = self.cohort()
         files = cohort.files
@@ -150,7 +162,7 @@ class Predictor:
 
     @cached_property
     def operating_points(self) -> Points:
-        """The run's own, those of ``--operating_point``, or ones set anew. Every rank must ask, before `adapt_to`."""
+        """The run's own, those of ``--operating_point``, or ones set anew. Every rank must ask."""
         if self.options.operating_point:
             return self._reused_points(self.options.operating_point)
         if self.as_stored:
@@ -164,6 +176,7 @@ class Predictor:
     def adapt_to(self, files: Sequence[Path], what: str = "of the images to score") -> None:
         """Under ``--adapt``, change `network` for these images."""
         if self.adapts:
+            assert self.operating_points  # setting them needs the network as it was trained
             self._adapt(self.network, files, what)
 
     def rescore(self, *splits: str) -> pd.DataFrame:
@@ -195,7 +208,7 @@ class Predictor:
 
     def score(self, cohort: Cohort, network: nn.Module | None = None, handlers: Sequence[Any] = ()) -> pd.DataFrame:
         """Return the table of scores of a cohort that has its `inputs`. Every rank must call this."""
-        batches = batches_of(cohort.inputs, None, self.options.batch_size)
+        batches = batches_of(cohort.inputs, None, self.batch_size)
         evaluator = evaluator_for(network or self.network, self.task, batches, self.device, handlers=handlers)
         return score_table(cohort, *collect_logits(evaluator))
 

@@ -12,7 +12,7 @@ from monai_reshape import reports, stats
 from monai_reshape.cohorts import Cohort
 from monai_reshape.cohorts.reading import add_characteristics
 from monai_reshape.data.decoding import Preprocessing, for_display
-from monai_reshape.deployment.decisions import FINDING, by_finding, study_table, with_decisions
+from monai_reshape.deployment.decisions import FINDING, by_finding, decision_table, study_table
 from monai_reshape.deployment.points import Points, points_to_dict, promises
 from monai_reshape.files import write_json
 from monai_reshape.reports.formatting import interval, number, plain
@@ -26,20 +26,17 @@ from monai_reshape.tables import write_table
 from monai_reshape.tasks import MASKED, Task
 from monai_reshape.tasks.units import BREAST_COLUMNS, one_row_each, other_levels, probability_columns
 
-COLUMNS = ("image", FINDING, "patient", "split", "label", "score", "decision", "ruled_out", "probability", "fold")
 NO_TEST = "There is no test split, so the figures at a threshold are of the very cases that set it, and are optimistic."
 
 
 def prediction_tables(scores: pd.DataFrame, task: Task, points: Points) -> dict[str, pd.DataFrame]:
     """Return ``predictions.csv`` and, if breasts get the decisions, ``breasts.csv``."""
-    names = [name for name in COLUMNS if name != FINDING or task.lists_findings]
 
     def table(rows: pd.DataFrame, before: list[str], after: list[str]) -> pd.DataFrame:
-        rows = with_decisions(rows, points)
+        rows = decision_table(rows, task, points, before, [*probability_columns(rows), "response", "unusual", *after])
         for column in rows.columns.intersection(["label", "fold"]):
             rows[column] = rows[column].astype("Int64").mask(rows[column] == MASKED)
-        shown = [*before, *names, *probability_columns(rows), "response", "unusual", *after, "study", "reason"]
-        return rows[[name for name in shown if name in rows]].reset_index(drop=True)
+        return rows
 
     if task.unit != "breast":
         return {PREDICTIONS: table(scores, [], [])}

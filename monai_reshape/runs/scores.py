@@ -1,6 +1,7 @@
 """The table of scores: a row for each case and finding, indexed by the case's place in its cohort."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -21,15 +22,25 @@ from monai_reshape.stats import folds
 from monai_reshape.tasks import Task
 from monai_reshape.tasks.units import probability_columns, with_unit_scores
 
+PIXELS_A_THREAD = 2 * 256**2
 RESULTS = ["score", "image_score", "decision", "ruled_out", "probability", "response", "unusual", "study", "reason"]
 
 
-class _TaskInferer(Inferer):
+class TaskInferer(Inferer):
+    """Gives all of the logits of `task`."""
+
     def __init__(self, task: Task) -> None:
         self.task = task
 
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
         return self.task.logits(network, inputs)
+
+
+def scoring_batch_size(most: int, input_shape: Sequence[int], device: torch.device) -> int:
+    """Return `most`, or fewer images for a CPU: it is a third slower once a batch spills out of its caches."""
+    if device.type != "cpu" or len(input_shape) == 1:
+        return most
+    return min(most, max(1, PIXELS_A_THREAD * torch.get_num_threads() // prod(input_shape[1:])))
 
 
 def batches_of(inputs: Inputs, selected: np.ndarray | None, batch_size: int) -> BatchLoader:
@@ -46,7 +57,7 @@ def evaluator_for(
     handlers: Sequence[Any] = (),
 ) -> Evaluator:
     """Return MONAI's evaluator, set to give all of the logits of `task`."""
-    inferer = inferer or _TaskInferer(task)
+    inferer = inferer or TaskInferer(task)
     return SupervisedEvaluator(device, batches, network, inferer=inferer, val_handlers=list(handlers), decollate=False)
 
 

@@ -14,9 +14,8 @@ from scipy.special import expit
 from monai_reshape import ranks
 from monai_reshape.cohorts import Cohort
 from monai_reshape.data.decoding import for_display
-from monai_reshape.errors import InputError, listing
+from monai_reshape.errors import InputError, count, listing
 from monai_reshape.options import Options
-from monai_reshape.reports.formatting import count
 from monai_reshape.reports.gallery import PICTURE_SIZE, SHOWN, picture_uri
 from monai_reshape.reports.localization import Judged, evaluate_localization
 from monai_reshape.reports.overlays import draw_overlay

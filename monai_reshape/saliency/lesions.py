@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from monai_reshape.errors import InputError, did_you_mean, listing
+from monai_reshape.errors import InputError, count, did_you_mean, listing
 from monai_reshape.radiographs import read_radiograph
 from monai_reshape.radiographs.formats import identify
 from monai_reshape.reports.detection import regions_of
 from monai_reshape.reports.detection_tables import FINDING, Positions, case_numbers, image_names, positions_in
-from monai_reshape.reports.formatting import count
 from monai_reshape.stats import detection
 from monai_reshape.tables import find_column, list_files, parse_binary, read_table
 from monai_reshape.tables.columns import columns_named, map_distinct, rows_of, source_of

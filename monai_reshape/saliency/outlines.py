@@ -8,8 +8,7 @@ import pandas as pd
 from monai_reshape import ranks
 from monai_reshape.cohorts import Cohort
 from monai_reshape.data.decoding import for_each_file
-from monai_reshape.errors import InputError, listing
-from monai_reshape.reports.formatting import count
+from monai_reshape.errors import InputError, count, listing
 from monai_reshape.saliency.lesions import Lesions, Outlines
 from monai_reshape.transforms import Geometry
 

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from monai_reshape.errors import InputError, listing
-from monai_reshape.reports.formatting import count
+from monai_reshape.errors import InputError, count, listing
 from monai_reshape.tasks.task import MASKED, MapSpec, TableReader, Task
 
 MIN_POSITIVE_PATIENTS = 5  # in training

@@ -15,6 +15,7 @@ view_column: null
 exam_column: null
 ignore_scope: false  # also take images of a modality, body part or view that the run was not trained on
 dicom_output: false  # also write a structured report for each study, and each positive's map
+first_pass: true  # on a CPU, score many images in bfloat16, and in float32 only near a threshold
 saliency: null  # write maps, overlays and marks; by default only for a network that localises
 false_alarm_rate: 0.01  # the share of ordinary images that are marked as unlike the training data
 
@@ -82,7 +83,12 @@ outlier_flags:
   network: "@network_def"
   false_alarm_rate: "@false_alarm_rate"
   own_pass: $@predictor.adapts
-inferer: "@saliency_writer"
+inferer:
+  _target_: monai_reshape.runs.FirstPassInferer
+  exact: "@saliency_writer"
+  predictor: "@predictor"
+  images: $len(@cohort.images)
+  wanted: "@first_pass"
 handlers: ["@saliency_writer", "@outlier_flags"]
 evaluator:
   _target_: monai.engines.SupervisedEvaluator

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from monai_reshape.errors import count
 from monai_reshape.reports.formatting import (
     UNDEFINED,
     Cell,
     Table,
-    count,
     number,
     p_value,
     percent,

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from monai_reshape import stats
-from monai_reshape.errors import listing
-from monai_reshape.reports.formatting import count, p_statement, points, target
+from monai_reshape.errors import count, listing
+from monai_reshape.reports.formatting import p_statement, points, target
 from monai_reshape.reports.studies.generalisation import has_probabilities
 from monai_reshape.reports.studies.runs import Runs
 
