@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from monai_reshape.errors import InputError
-from monai_reshape.networks.activation_maps import Saliency
+from monai_reshape.networks.activation_maps import Combine, Saliency, unchanged
+from monai_reshape.networks.classifier import RadiographClassifier
 
 TTA_CHOICES = ("none", "flip")
 
@@ -31,9 +32,9 @@ class Ensemble(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return torch.stack([member(images) for member in self.members]).mean(0)
 
-    def saliency(self, images: Tensor) -> Saliency:
+    def saliency(self, images: Tensor, combine: Combine = unchanged) -> Saliency:
         """Return the mean logits and the mean maps, at the finest of the members' resolutions."""
-        return _mean([_saliency(member, images) for member in self.members])
+        return _mean([combined_saliency(member, images, combine) for member in self.members])
 
 
 class FlipAveraged(Ensemble):
@@ -59,8 +60,8 @@ class FlipAveraged(Ensemble):
             raise ValueError(f"only images can be mirrored, not features or rows of shape {list(images.shape)}")
         return (self.members[0](images) + self.members[0](images.flip(-1))) / 2
 
-    def saliency(self, images: Tensor) -> Saliency:
-        plain, mirrored = (_saliency(self.members[0], view) for view in (images, images.flip(-1)))
+    def saliency(self, images: Tensor, combine: Combine = unchanged) -> Saliency:
+        plain, mirrored = (combined_saliency(self.members[0], view, combine) for view in (images, images.flip(-1)))
         return _mean([plain, Saliency(mirrored.logits, mirrored.maps.flip(-1))])
 
 
@@ -78,10 +79,14 @@ def base_networks(network: nn.Module) -> list[nn.Module]:
     return [base for member in network.members for base in base_networks(member)]
 
 
-def _saliency(network: Any, images: Tensor) -> Saliency:
+def combined_saliency(network: Any, images: Tensor, combine: Combine) -> Saliency:
+    """Return the logits of any network that has a method ``saliency``, and the maps that `combine` asks for."""
+    if isinstance(network, Ensemble | RadiographClassifier):  # their maps are not linear in the outputs
+        return network.saliency(images, combine)
     if not hasattr(network, "saliency"):
-        raise InputError(f"{type(network).__name__} has no class activation maps, since it has no method saliency")
-    return Saliency(*network.saliency(images))
+        raise InputError(f"{type(network).__name__} has no method `saliency`, so it gives no maps")
+    logits, maps = network.saliency(images)
+    return Saliency(logits, combine(maps))
 
 
 def _mean(found: Sequence[Saliency]) -> Saliency:

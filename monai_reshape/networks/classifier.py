@@ -9,11 +9,16 @@ from monai.utils import ensure_tuple_rep
 from torch import Tensor, nn
 
 from monai_reshape.errors import InputError
-from monai_reshape.networks.activation_maps import Saliency, class_activation_maps, grid_activation_maps
+from monai_reshape.networks.activation_maps import Combine, Saliency, activation_maps, unchanged
 from monai_reshape.networks.backbone import BackboneNetwork
 from monai_reshape.networks.cells import place_stages
 from monai_reshape.networks.grid import last_stages, pool, stage_maps
 from monai_reshape.networks.map_head import MapHead
+
+
+def _drop_feature_mean(network: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """Release 0.2 stored this beside a head with a grid, for maps alone."""
+    state.pop(f"{prefix}feature_mean", None)
 
 
 class RadiographClassifier(BackboneNetwork):
@@ -44,7 +49,6 @@ class RadiographClassifier(BackboneNetwork):
     pretrained_parts = ("mean", "std")
     mean: Tensor
     std: Tensor
-    feature_mean: Tensor
 
     def __init__(
         self,
@@ -66,8 +70,7 @@ class RadiographClassifier(BackboneNetwork):
         self.head = nn.Linear(sum(self.stage_widths), outputs)
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(self.backbone.pretrained_cfg[name]))
-        if grid:
-            self.register_buffer("feature_mean", torch.zeros(self.head.in_features))  # for maps; `fit_head` sets it
+        self.register_load_state_dict_pre_hook(_drop_feature_mean)
         self.map_head, self.localizes = None, map_head
         if map_head:
             placements = place_stages(
@@ -121,19 +124,17 @@ class RadiographClassifier(BackboneNetwork):
         pooled, attended = features.split([self.head.in_features, evidence.numel()], 1)
         return self.head(pooled) + (attended.unflatten(1, evidence.shape) * evidence).sum(2)
 
-    def saliency(self, images: Tensor) -> Saliency:
-        """Return the logits, and for each the map head's map or else a class activation map. Call it in eval mode.
+    def saliency(self, images: Tensor, combine: Combine = unchanged) -> Saliency:
+        """Return the logits, and the map head's maps or else `activation_maps`. Call it in eval mode.
 
-        Raises:
-            InputError: without a `grid` or a map head, for a backbone that does not average its features, as a ViT.
+        Args:
+            images: as for the call.
+            combine: from log-odds (N, outputs, rows, columns) to those to map; by default each output gets a map.
         """
         if self.map_head:
             features, maps = self.read_stages(self.stage_features(images), images.shape[2:])
-            return Saliency(self._logits(features), maps)
-        colour = self._colour(images)
-        if not self.grid:
-            return class_activation_maps(self.backbone, self.head, colour)
-        return grid_activation_maps(self.backbone, self.head, colour, list(self.stages), self.grid, self.feature_mean)
+            return Saliency(self._logits(features), combine(maps))
+        return activation_maps(self, images.as_tensor() if isinstance(images, MetaTensor) else images, combine)
 
     def _colour(self, images: Tensor) -> Tensor:
         colour = (images - self.mean[:, None, None]) / self.std[:, None, None]

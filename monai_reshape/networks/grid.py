@@ -40,23 +40,6 @@ def pool(maps: Tensor, grid: int) -> Tensor:
     return torch.cat([maps.mean((2, 3)), (rows @ maps @ columns.T).flatten(1)], 1)
 
 
-def cell_shares(maps: Tensor, grid: int, weights: Tensor, typical: Tensor) -> Tensor:
-    """Return (N, outputs, rows, columns): how far each cell of `maps` moves each logit, on the scale of their mean.
-
-    Args:
-        maps: of one stage.
-        grid: as in `pool`.
-        weights: (outputs, features), the head's weights on this stage's `pool`.
-        typical: those features' means in training. They are subtracted, since a head with weights for each place
-            would otherwise draw the normal anatomy.
-    """
-    (rows, columns), channels = _windows(maps, grid), maps.shape[1]
-    local, usual = (values[..., channels:].unflatten(-1, (channels, grid, grid)) for values in (weights, typical))
-    slopes = weights[:, :channels, None, None] + rows.T @ local @ columns * maps.shape[2:].numel()
-    baseline = (rows / rows.sum(0)).T @ usual @ (columns / columns.sum(0))
-    return torch.einsum("kchw,nchw->nkhw", slopes, maps - baseline)
-
-
 def _windows(maps: Tensor, grid: int) -> list[Tensor]:
     """Return (`grid`, side) weights for the rows and for the columns: triangles that overlap, so no edge is sharp."""
     windows = []

@@ -55,7 +55,7 @@ def fit_head(network: RadiographClassifier, features: Any, labels: Any, groups: 
     if len(np.unique(groups)) < 2:
         raise InputError("choosing the head's penalty needs at least two patients")
     if evidence is None:
-        weights, bias, mean = _ridge(features, network.stage_widths, targets, groups, exclusive)
+        weights, bias = _ridge(features, network.stage_widths, targets, groups, exclusive)
     elif exclusive:
         raise InputError("a map head needs a label for each output, not classes that exclude one another")
     else:  # each output reads the features at the peaks of its own map
@@ -65,19 +65,17 @@ def fit_head(network: RadiographClassifier, features: Any, labels: Any, groups: 
             _ridge(torch.cat([pooled, own], 1), widths, target, groups, exclusive)
             for own, target in zip(attended, targets.split(1, 1), strict=True)
         ]
-        weights, bias, mean = (torch.cat(parts) for parts in zip(*each, strict=True))
+        weights, bias = (torch.cat(parts) for parts in zip(*each, strict=True))
         evidence.copy_(weights[:, head.in_features :])
     head.weight.copy_(weights[:, : head.in_features])
     head.bias.copy_(bias)
-    if network.grid:
-        network.feature_mean.copy_(mean[: head.in_features])
     return network
 
 
 def _ridge(
     features: Any, stage_widths: Sequence[int], targets: Tensor, groups: np.ndarray, exclusive: bool
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the weights (outputs, features), the biases and the features' means."""
+) -> tuple[Tensor, Tensor]:
+    """Return the weights (outputs, features) and the biases."""
     mean, scale = _standardization(features, stage_widths)
 
     def standardized(rows: Tensor) -> Tensor:
@@ -98,7 +96,7 @@ def _ridge(
             fitted = _fit(coordinates, targets[:, outputs], rows[known], groups[known.numpy()], exclusive)
             weights[outputs], bias[outputs] = fitted
     weights = weights @ basis.T * scale
-    return weights, (bias - weights.double() @ mean.double()).float(), mean
+    return weights, (bias - weights.double() @ mean.double()).float()
 
 
 def _as_tensor(values: Any) -> Tensor:

@@ -151,7 +151,7 @@ class SaliencyEvaluator(SaliencyInferer):
         for index in self._examples(finding, (self.images["split"] == "validation").to_numpy()) if self.active else ():
             with suppress(InputError):  # `results` names the files that were lost
                 image = self.preprocessing(self.files[index])
-                maps = self.task.finding_maps(saliency_of(network, torch.as_tensor(np.asarray(image))[None]).maps)
+                maps = saliency_of(network, torch.as_tensor(np.asarray(image))[None], self.task.finding_maps).maps
                 overlays.append(self._overlay(finding, index, image, maps[0].cpu().numpy()))
         return overlays
 

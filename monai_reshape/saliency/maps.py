@@ -18,8 +18,8 @@ from scipy.special import expit
 
 from monai_reshape import ranks
 from monai_reshape.data.decoding import Preprocessing
-from monai_reshape.errors import InputError
-from monai_reshape.networks.averaging import base_networks
+from monai_reshape.networks.activation_maps import Combine, unchanged
+from monai_reshape.networks.averaging import combined_saliency
 from monai_reshape.stats import detection
 from monai_reshape.tasks import Task
 from monai_reshape.transforms import Geometry
@@ -59,18 +59,16 @@ class PlacedMaps:
 
 def check_saliency(network: Any, input_shape: Sequence[int]) -> None:
     """Raise now, and not after training, if `network` cannot give maps."""
-    if lacking := [member for member in base_networks(network) if not hasattr(member, "saliency")]:
-        raise InputError(f"{type(lacking[0]).__name__} has no method `saliency`, so it gives no maps")
     if not getattr(network, "localizes", False):
         saliency_of(network, torch.zeros(1, *input_shape))
 
 
-def saliency_of(network: Any, images: torch.Tensor) -> Any:
-    """Return ``network.saliency(images)`` in eval mode, on the network's device, and restore the mode."""
+def saliency_of(network: Any, images: torch.Tensor, combine: Combine = unchanged) -> Any:
+    """Return `combined_saliency` in eval mode, on the network's device, and restore the mode."""
     training = network.training
     try:
         with torch.no_grad():
-            return network.eval().saliency(images.to(next(network.parameters()).device))
+            return combined_saliency(network.eval(), images.to(next(network.parameters()).device), combine)
     finally:
         network.train(training)
 
@@ -92,8 +90,7 @@ class SaliencyInferer(Inferer):
     def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> torch.Tensor:
         if not self.active:
             return self.task.logits(network, inputs)
-        logits, maps = network.saliency(inputs)
-        self._maps = self.task.finding_maps(maps)
+        logits, self._maps = combined_saliency(network, inputs, self.task.finding_maps)
         return logits
 
     def attach(self, engine: Engine) -> None:

@@ -19,8 +19,9 @@ import pandas as pd
 import torch
 from scipy.ndimage import gaussian_filter
 
-from monai_reshape import stats
+from monai_reshape import load, stats
 from monai_reshape.cohorts import Cohort
+from monai_reshape.cohorts.cohort import NO_FOLD
 from monai_reshape.data import AugmentOnDevice, ImageCache
 from monai_reshape.losses import AUCReshapingLoss, LocalizationLoss, OutlineLoss
 from monai_reshape.networks import LocalizingClassifier, RadiographClassifier, fit_head, load_pretrained
@@ -69,20 +70,20 @@ def read_cohort(trial, folder):
     if trial.data == "nih":
         files, patients, labels = read_sample()
         labels = labels[CHEST + [name for name in labels if name not in CHEST and not trial.frozen]]
-        load, lesions = LoadRadiograph(trial.shape, equalize=True, dynamic_window=True), "BBox_List_2017_256px.csv"
+        read, lesions = LoadRadiograph(trial.shape, equalize=True, dynamic_window=True), "BBox_List_2017_256px.csv"
     else:
         source = Path(os.environ["MONAI_RESHAPE_SHARED"]) / "data" / "mini-mias"
         films = pd.read_csv(source / "lesions.csv").fillna({"severity": ""}).groupby("refnum")[["patient", "severity"]]
         films, name = films.max(), {"mias": "all", "malignant": "M"}[trial.data]
         files, patients = [source / "images" / f"{film}.jpg" for film in films.index], films["patient"].factorize()[0]
         labels = pd.DataFrame({name: films["severity"].isin(["M", "B"] if name == "all" else ["M"]).to_numpy(int)})
-        load, lesions = LoadMammogram(trial.shape), "lesions.csv"
+        read, lesions = LoadMammogram(trial.shape), "lesions.csv"
     images = labels.add_prefix("label of ").assign(image=[file.name for file in files], patient=patients, split="train")
     return Cohort(
         files[0].parent,
         images.assign(fold=fold_of(patients, trial.folds)),
         Findings(unit="image", findings=list(labels)),
-        ImageCache(files, load, folder / "cache"),
+        ImageCache(files, read, folder / "cache"),
         lesions=files[0].parents[1] / lesions,
         silent=True,
     )
@@ -97,7 +98,7 @@ def new_network(trial, outputs):
     return load_pretrained(network, "pretrained")
 
 
-def fine_tune(trial, network, cohort, outlines):
+def fine_tune(trial, network, cohort, outlines, judged):
     """The loss, optimiser and augmentation of the bundles."""
     rows, labels = np.flatnonzero(cohort.within("train")), torch.tensor(cohort.labels)
     per_epoch, chest = len(rows) // trial.batch, trial.data == "nih"
@@ -126,8 +127,22 @@ def fine_tune(trial, network, cohort, outlines):
             schedule.step()
     scoring, held_out = with_tta(network, "flip" if chest else "none").eval(), np.flatnonzero(~cohort.within("train"))
     with torch.no_grad():
-        found = [scoring.saliency(cohort.inputs.inputs(batch)) for batch in np.array_split(held_out, 40)]
-    return [torch.cat(parts) for parts in zip(*found, strict=True)]
+        batches = (cohort.inputs.inputs(batch) for batch in np.array_split(held_out, 40))
+        if trial.maps == "cam":
+            return torch.cat(list(map(scoring, batches))), activation_maps(scoring, cohort, held_out, judged)
+        return [torch.cat(parts) for parts in zip(*map(scoring.saliency, batches), strict=True)]
+
+
+def activation_maps(network, cohort, rows, judged):
+    """Each costs a backward pass, so make only the `judged` images' maps of the findings that are shown."""
+    outputs = len(cohort.task.names)
+    shown = torch.arange(outputs).clamp(max=len(CHEST) - 1)
+    return [
+        network.saliency(cohort.inputs.inputs([at]), lambda maps: maps[:, : len(CHEST)]).maps[0, shown]
+        if at in judged
+        else None
+        for at in rows
+    ]
 
 
 @lru_cache(1)
@@ -141,7 +156,7 @@ def frozen_stages(trial, folder):
 
 
 @torch.no_grad()
-def fit_frozen(trial, network, cohort, outlines, folder):
+def fit_frozen(trial, network, cohort, outlines, judged, folder):
     """As `jobs.fitting` does, but on kept stages, which stand in for the backbone's."""
     data = "nih" if trial.data == "nih" else "mias"
     kept = frozen_stages(replace(trial, data=data, maps="cam", grid=3, folds=2), folder)
@@ -163,7 +178,11 @@ def fit_frozen(trial, network, cohort, outlines, folder):
         fit_maps(network.map_head, (Example(stages([at]), chosen[at], masks[at]) for at in wanted), trial.shape)
     features = torch.cat(list(over(every[training], network.features)))
     fit_head(network, features, cohort.labels[training], cohort.images["patient"][training])
-    return [torch.cat(parts) for parts in zip(*over(every[~training], network.eval().saliency), strict=True)]
+    if network.map_head:
+        return [torch.cat(parts) for parts in zip(*over(every[~training], network.eval().saliency), strict=True)]
+    logits = torch.cat(list(over(every[~training], network.eval())))
+    del network.stage_features  # activation maps need the backbone itself
+    return logits, activation_maps(network, cohort, every[~training], judged)
 
 
 def run_trial(trial, folder):
@@ -171,16 +190,16 @@ def run_trial(trial, folder):
     outputs = len(cohort.task.names)
     judge, logits = SaliencyEvaluator(cohort, new_network(trial, outputs), Options()), np.zeros(cohort.labels.shape)
     # The chests are judged by their hit rates, which need no image without a box.
-    outlined = {index for rows in judge.rows.values() for index in rows}
+    judged = {index for rows in judge.rows.values() for index in rows} if trial.data == "nih" else range(len(logits))
     for number in range(trial.folds):
         torch.manual_seed(number)
         fold, network = cohort.fold(number), new_network(trial, outputs)
-        parts = trial, network, fold, TrainingOutlines(judge.outlines, fold)
+        parts = trial, network, fold, TrainingOutlines(judge.outlines, fold), judged
         held_out = np.flatnonzero(~fold.within("train"))
         logits[held_out], maps = fit_frozen(*parts, folder) if trial.frozen else fine_tune(*parts)
-        for index, each in zip(held_out, maps.numpy(), strict=True):
-            if trial.data != "nih" or index in outlined:
-                judge.use(index, each)
+        for index, each in zip(held_out, maps, strict=True):
+            if index in judged:
+                judge.use(index, each.numpy())
     names = cohort.task.names[: len(CHEST)]
     found = {name: each["target"] for name, each in judge.results().results.items() if name in names}
     cases = {"logits": logits[:, : len(names)], "labels": cohort.labels[:, : len(names)]}
@@ -236,6 +255,32 @@ def print_fixed_points(draws=20):
     print_table(["Fixed point", *CHEST], list(zip(names, *cells, strict=True)))
 
 
+def print_run(run_dir, folder):
+    """A cross-fitted run's hit rates: each image by its own fold's network, or by all if it is a test image."""
+    predictor = load(run_dir, device="cpu").predictor
+    trial, own = Trial(size=str(predictor.record.input_shape[1]), frozen=1, folds=5), predictor.cohort()
+    fold_by_name = dict(zip((file.name for file in own.files), own.images["fold"], strict=True))
+    networks = {fold: predictor._fold_network(fold) for fold in range(own.folds)} | {NO_FOLD: predictor.network}
+    cohort, outputs = read_cohort(trial, folder), [own.task.names.index(name) for name in CHEST]
+    patients = cohort.images["patient"].to_numpy()
+    chose = np.random.default_rng(5).permutation(patients.max() + 1)[patients] % 2 == 0
+    groups = {"All patients": np.ones_like(chose), "Those who chose the method": chose, "The others": ~chose}
+    judges = {name: SaliencyEvaluator(cohort, predictor.network, Options()) for name in groups}
+    for at in {index for rows in judges["All patients"].rows.values() for index in rows}:
+        network = networks[fold_by_name[cohort.images.at[at, "image"]]]
+        maps = network.saliency(cohort.inputs.inputs([at]), lambda maps: maps[:, outputs]).maps[0].numpy()
+        for name in (name for name in groups if groups[name][at]):
+            judges[name].use(at, maps)
+    rows = []
+    for name, judge in judges.items():
+        found = [each["target"] for each in judge.results().results.values()]
+        rows += [
+            [name, *map_cells(found, "nih")],
+            ["Their mean outline", *map_cells([each["baseline"] for each in found], "nih")],
+        ]
+    print_table([run_dir.name, *CHEST], rows)
+
+
 def print_results(folder):
     """All in percent. A star marks a map that beats the baseline."""
     results = {Trial.parse((each := json.loads(path.read_text()))["trial"]): each for path in folder.glob("*.json")}
@@ -259,11 +304,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("trials", nargs="*", type=Trial.parse)
+    parser.add_argument("--run", type=Path, help="judge this run of the NIH sample, such as deployed.py's default")
     options = parser.parse_args()
     torch.set_num_threads(1)
     for trial in options.trials:
         if not (path := options.folder / f"{trial.name.replace('/', '-')}.json").exists():
             path.write_text(json.dumps(run_trial(trial, options.folder)))
+    if options.run:
+        print_run(options.run, options.folder)
     print_results(options.folder)
     print_fixed_points()
 

@@ -157,5 +157,5 @@ def test_other_peoples_networks_can_be_averaged_and_read(build, wrap):
     SupervisedEvaluator("cpu", DataLoader(items[60:], 16), wrap(network), val_handlers=[collector]).run()
     expected = response_scores(network, images[60:], images[:60])
     np.testing.assert_allclose(list(collector.gathered().values()), expected, rtol=1e-3)
-    with pytest.raises(InputError, match="no class activation maps"):
+    with pytest.raises(InputError, match="gives no maps"):
         wrap(network).saliency(images)

@@ -222,9 +222,11 @@ def test_a_chest_run_writes_maps_only_when_asked(trained, quick, tmp_path):
         assert (tmp_path / f"{asked}/saliency/0000_0.dcm.nii.gz").exists() == bool(asked)
 
 
-def test_a_backbone_without_maps_is_refused_before_training(quick, lungs, tmp_path):
-    with pytest.raises(InputError, match="no class activation maps"):
-        run("train", **quick | {"backbone": "test_vit"}, lesions=lungs, output_dir=tmp_path / "run")
+def test_a_network_without_maps_is_refused_before_training(quick, lungs, tmp_path):
+    stock = {"_target_": "Regressor", "in_shape": [1, 48, 48], "out_shape": [1], "channels": [2], "strides": [2]}
+    options = {name: value for name, value in quick.items() if name != "backbone"}
+    with pytest.raises(InputError, match="gives no maps"):
+        run("train", **options, network_def=stock, lesions=lungs, output_dir=tmp_path / "run")
     assert not (tmp_path / "run").exists()
 
 

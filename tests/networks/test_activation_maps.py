@@ -1,30 +1,62 @@
+import numpy as np
 import pytest
 import torch
+from torch import nn
 
 from monai_reshape.errors import InputError
 from monai_reshape.networks import RadiographClassifier
-from monai_reshape.networks.activation_maps import FINER
+from monai_reshape.networks.activation_maps import CELL_SIZE, SPAN, activation_maps
+from monai_reshape.networks.averaging import FlipAveraged
 
 IMAGES = torch.rand(2, 1, 128, 96, generator=torch.Generator().manual_seed(0))
 
 
-@pytest.mark.parametrize("backbone", ["resnet18", "test_convnext", "mobilenetv3_small_050", "test_efficientnet"])
-def test_maps_come_with_the_networks_own_logits(backbone):
-    network = RadiographClassifier(backbone, (128, 96), outputs=3).eval()
-    logits, maps = network.saliency(IMAGES)
+@pytest.mark.parametrize(
+    "backbone", ["resnet18", "test_convnext", "mobilenetv3_small_050", "test_efficientnet", "test_vit", "test_vit2"]
+)
+@pytest.mark.parametrize("frozen", [False, True])
+def test_maps_peak_at_the_networks_own_logits(backbone, frozen):
+    network = RadiographClassifier(backbone, (128, 96), outputs=3, frozen=frozen).eval()
+    with torch.no_grad():
+        logits, maps = network.saliency(IMAGES)
     torch.testing.assert_close(logits, network(IMAGES), atol=1e-5, rtol=1e-4)
-    assert maps.shape == (2, 3, 4 * FINER, 3 * FINER)
+    assert maps.shape == (2, 3, 128 // CELL_SIZE, 96 // CELL_SIZE)
+    torch.testing.assert_close(maps.amax((2, 3)), logits)
+    torch.testing.assert_close(maps.mean((2, 3)), logits - SPAN, atol=1e-4, rtol=0)
+    torch.testing.assert_close(network.saliency(IMAGES[1:]).maps, maps[1:], atol=0.02, rtol=0)
+    assert all(parameter.grad is None for parameter in network.parameters())
 
 
-def test_a_resnets_map_is_the_head_applied_to_each_cell():
-    network = RadiographClassifier("test_resnet", 128).eval()
-    features = []
-    network.backbone.layer4.register_forward_hook(lambda *call: features.append(call[2]))
-    maps = network.saliency(IMAGES).maps
-    cells = network.head(features[0].movedim(1, -1))[..., 0]
-    # Beyond the last cell's centre, the map keeps that cell's value.
-    torch.testing.assert_close(maps[:, 0, -1, -1], cells[:, -1, -1])
-    assert cells.min() - 1e-6 <= maps.min() < maps.max() <= cells.max() + 1e-6
+class TwoSpots(nn.Module):
+    """Its logit rises with the upper left quarter's brightness, and falls with the lower right's."""
+
+    def __init__(self):
+        super().__init__()
+        self.shrink = nn.Sequential(*(nn.AvgPool2d(2) for _ in range(4)))
+
+    def forward(self, images):
+        cells = self.shrink(images)
+        return cells[:, :, :4, :3].sum((2, 3)) - cells[:, :, 4:, 3:].sum((2, 3))
+
+
+def peak(maps):
+    return (np.array(np.unravel_index(maps.argmax().item(), maps.shape[2:])) + 0.5) * CELL_SIZE
+
+
+def test_a_map_shows_what_raises_the_log_odds_that_are_asked_for():
+    image = torch.zeros(1, 1, 128, 96)
+    image[..., 16:32, 16:32] = image[..., 96:112, 64:80] = 1
+    image[..., 96:112, 16:32] = 5  # the brightest spot, which the network ignores
+    assert peak(activation_maps(TwoSpots(), image).maps) == pytest.approx([24, 24], abs=3)
+    assert peak(activation_maps(TwoSpots(), image, torch.neg).maps) == pytest.approx([104, 72], abs=3)
+
+
+def test_flips_map_the_absence_of_a_finding_as_a_network_with_the_opposite_head_does():
+    network = FlipAveraged(RadiographClassifier("test_resnet", (128, 96))).eval()
+    absent = network.saliency(IMAGES, torch.neg).maps
+    for parameter in network.members[0].head.parameters():
+        parameter.data.neg_()
+    torch.testing.assert_close(absent, network.saliency(IMAGES).maps)
 
 
 @pytest.mark.parametrize("backbone", ["resnet18", "tf_mobilenetv3_small_minimal_100"])
@@ -36,19 +68,11 @@ def test_a_spot_is_drawn_where_it_lies(backbone):
         torch.nn.init.constant_(parameter, 0 if name.endswith("bias") else 1 / parameter[0].numel())
     image = torch.zeros(1, 1, 64, 640, dtype=torch.float64)
     image[..., 256:352] = 1
-    profile = network.saliency(image).maps.sum((0, 1, 2))
-    centre = (profile * (torch.arange(len(profile)) + 0.5)).sum() / profile.sum() * 640 / len(profile)
+    profile = (maps := network.saliency(image).maps).sub(maps.min()).sum((0, 1, 2))
+    centre = (profile * (torch.arange(len(profile)) + 0.5)).sum() / profile.sum() * CELL_SIZE
     assert centre.item() == pytest.approx(304, abs=2)
 
 
-@pytest.mark.parametrize("backbone", ["test_vit", "test_vit2"])
-def test_a_backbone_without_maps_is_refused(backbone):
-    with pytest.raises(InputError, match=f"{backbone} has no class activation maps"):
-        RadiographClassifier(backbone, (128, 96)).eval().saliency(IMAGES)
-
-
-def test_a_head_that_does_not_average_is_refused():
-    network = RadiographClassifier("test_resnet").eval()
-    network.backbone.reset_classifier(0, "max")
-    with pytest.raises(InputError, match="does not average"):
-        network.saliency(IMAGES)
+def test_a_network_that_never_shrinks_its_input_is_refused():
+    with pytest.raises(InputError, match="no activation maps"):
+        activation_maps(nn.Sequential(nn.Flatten(), nn.Linear(128 * 96, 1)), IMAGES)

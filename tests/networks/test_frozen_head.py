@@ -94,7 +94,6 @@ def test_a_grid_learns_where_a_spot_lies_and_maps_it_there(backbone):
     logits, maps = network.saliency(images[24:])
     assert torch.equal(logits[:, 0] > 0, labels[24:] == 1)
     torch.testing.assert_close(logits, network(images[24:]), atol=1e-4, rtol=1e-4)
-    torch.testing.assert_close(maps.mean((2, 3)), logits, atol=1e-3, rtol=1e-3)
     peak = np.unravel_index(maps[1, 0].argmax().item(), maps.shape[2:]) * np.divide((96, 128), maps.shape[2:])
     assert peak == pytest.approx([24, 88], abs=12)
 

@@ -72,7 +72,7 @@ image_size: "@recipe#image_size"
 normalization: null  # of a file in weights that does not state its own
 frozen: false
 grid: 0  # the head reads this many cells a side; with frozen, 3 unless you set an option of training
-map_head: false  # finer maps than class activation maps; true with train_on_lesions
+map_head: false  # a head that learns maps, in place of activation maps; true with train_on_lesions
 equalize: false
 dynamic_window: false
 
