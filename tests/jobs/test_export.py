@@ -62,7 +62,7 @@ def exported(trained, quick, tmp_path_factory):
 
 
 def test_the_bundle_reproduces_the_run_away_from_it(exported, trained, quick, tmp_path):
-    found = score_with(exported, tmp_path, dataset_dir=quick["dataset_dir"])
+    found = score_with(exported, tmp_path, dataset_dir=quick["dataset_dir"], first_pass=False)
     assert_same_scores(found, trained)
     assert "unusual" in found
     assert stored(tmp_path, "operating_point") == stored(trained, "operating_point")
