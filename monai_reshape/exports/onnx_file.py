@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from monai_reshape.errors import InputError
+from monai_reshape.networks.averaging import Ensemble, FlipAveraged
 from monai_reshape.tasks import Task
 
 PACKAGES = ("onnx", "onnxruntime", "onnxscript")
@@ -22,6 +23,19 @@ def check_installed() -> None:
     """Raise unless the packages for ONNX are there."""
     if missing := [name for name in PACKAGES if find_spec(name) is None]:
         raise InputError(f"ONNX needs more packages: pip install {' '.join(missing)}; or add --onnx false")
+
+
+class _BothViews(FlipAveraged):
+    """One call for an image and its mirror image: the exporter folds no batch norm into a layer that runs twice."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.members[0](torch.cat([images, images.flip(-1)])).unflatten(0, (2, -1)).mean(0)
+
+
+def _in_one_call(network: nn.Module) -> nn.Module:
+    if isinstance(network, FlipAveraged):
+        return _BothViews(network.members[0])
+    return Ensemble(list(map(_in_one_call, network.members))) if isinstance(network, Ensemble) else network
 
 
 class _WithScore(nn.Module):
@@ -45,7 +59,7 @@ def write_onnx(
     import onnx
     from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
-    scoring = _WithScore(network, task).eval()
+    scoring = _WithScore(_in_one_call(network), task).eval()
     try:
         with torch.no_grad(), warnings.catch_warnings(action="ignore", category=FutureWarning):
             program = torch.onnx.export(

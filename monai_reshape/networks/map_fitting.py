@@ -1,6 +1,7 @@
-"""Fitting the maps of a frozen backbone to outlines, by logistic regression on a sample of cells."""
+"""Fitting the maps of a frozen backbone to outlines, by regression on a sample of cells."""
 
 from collections.abc import Iterable, Sequence
+from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ from monai_reshape.networks.ridge import VARIANCE_FLOOR
 
 INSIDE, AROUND, NORMAL = 16, 64, 16  # cells drawn from a lesion, from the rest of its image, and from a negative image
 MAX_IMAGES = 1000  # for each map: with an outline, positive without one, and negative
-PENALTY, STEPS = 0.1, 40
+PENALTY, STEPS = 0.3, 30
+REST_TO_LESION = 20  # the ratio of their areas, taken as the same for all, so that small lesions weigh no more
 FALSE_CELLS = 0.002  # the share of the cells without a lesion that a map puts above one half
 POSITION_GAIN = 3  # the few features of position are penalised less than the backbone's many
 
@@ -42,7 +44,9 @@ def choose_examples(labels: np.ndarray, outlined: np.ndarray, seed: int = 0) -> 
     """
     order = np.random.default_rng(seed).permutation(len(labels))
     chosen = np.full_like(labels, -1)
-    for output, (label, has_outline) in enumerate(zip(labels[order].T, outlined[order].T, strict=True)):
+    for output, (label, has_outline) in enumerate(
+        zip(labels[order].T, (outlined & (labels == 1))[order].T, strict=True)
+    ):
         for value, kind in [(0, label == 0), (1, has_outline if has_outline.any() else label == 1)]:
             chosen[order[kind][:MAX_IMAGES], output] = value
     return chosen
@@ -50,11 +54,11 @@ def choose_examples(labels: np.ndarray, outlined: np.ndarray, seed: int = 0) -> 
 
 @torch.no_grad()
 def fit_maps(head: MapHead, examples: Iterable[Example], image_shape: Sequence[int], seed: int = 0) -> None:
-    """Set the maps of `head`, so that each gives the log-odds that a cell lies in a lesion, up to a constant.
+    """Set the maps of `head`, so that a lesion outranks the rest of its image, and the cells of negative images.
 
-    Half of the weight of the cells without a lesion goes to those of the outlined images, so that a map learns what
-    differs within an image, and not how ill patients differ from others. A positive image without an outline counts as
-    outlined all over: give such images only for a finding that has no outline at all, as `choose_examples` does.
+    The first makes a map point, where it might otherwise learn how ill patients differ from others. A positive image
+    without an outline counts as outlined all over: give such images only for a finding that has no outline at all, as
+    `choose_examples` does.
 
     Args:
         head: whose `weight` and `bias` are set. An output that lacks positives or negatives keeps its own.
@@ -62,8 +66,8 @@ def fit_maps(head: MapHead, examples: Iterable[Example], image_shape: Sequence[i
         image_shape: rows and columns of the images.
         seed: of the sample of cells.
     """
-    random, outputs = torch.Generator().manual_seed(seed), range(len(head.bias))
-    drawn: list[tuple[list[Tensor], ...]] = [([], [], []) for _ in outputs]
+    random = torch.Generator().manual_seed(seed)
+    drawn: list[tuple[list[Tensor], ...]] = [([], [], []) for _ in head.bias]
     for stages, labels, masks in examples:
         masks = F.adaptive_avg_pool2d(masks, tuple(head.shape(image_shape))).flatten(1).cpu()  # type: ignore[arg-type]
 
@@ -75,34 +79,40 @@ def fit_maps(head: MapHead, examples: Iterable[Example], image_shape: Sequence[i
         for label, mask, (inside, around, normal) in zip(labels, masks, drawn, strict=True):
             if label == 0:
                 normal.append(anywhere)
+            elif label == 1 and mask.any():
+                inside.append(draw(mask, INSIDE))
+                around.append(draw((mask == mask.min()).float(), AROUND))
             elif label == 1:
-                inside.append(draw(mask, INSIDE) if mask.any() else anywhere)
-                around += [draw((mask == 0).float(), AROUND)] if mask.any() and not mask.all() else []
-    for output, (inside, *others) in enumerate(drawn):
-        if inside and (negatives := [torch.cat(cells) for cells in others if cells]):
-            head.weight[output] = weight = _logistic(torch.cat(inside), negatives)[0]
+                inside.append(anywhere)
+    for output, (inside, around, normal) in enumerate(drawn):
+        if inside and normal:
+            head.weight[output] = weight = _fit(inside, around, normal)
             # At the sample's even odds every image would glow, and at the true odds of one cell no lesion would show.
-            head.bias[output] = -(torch.cat(negatives) @ weight).quantile(1 - FALSE_CELLS)
+            head.bias[output] = -(torch.cat(around + normal) @ weight).quantile(1 - FALSE_CELLS)
 
 
-def _logistic(positives: Tensor, negatives: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """Return the weights and the bias. The classes weigh alike, and so do the groups of `negatives`."""
-    groups, totals = [positives, *negatives], [1 / 2, *[1 / 2 / len(negatives)] * len(negatives)]
-    cells = torch.cat(groups)
-    weights = torch.cat([torch.full((len(g),), total / len(g)) for g, total in zip(groups, totals, strict=True)])
-    targets = (torch.arange(len(cells)) < len(positives)).float()
+def _fit(inside: Sequence[Tensor], around: Sequence[Tensor], normal: Sequence[Tensor]) -> Tensor:
+    """Return the weights, from each image's (cells, features). `around` is empty, or has the images of `inside`."""
+    cells = torch.cat([*inside, *around, *normal])
     variance, mean = torch.var_mean(cells, 0)
     scale = (variance + VARIANCE_FLOOR * variance.mean()).rsqrt()
     scale[-(KNOTS**2) :] *= POSITION_GAIN
     cells.sub_(mean).mul_(scale)
+    sizes = [sum(map(len, group)) for group in (inside, around, normal)]
     found = torch.zeros(cells.shape[1] + 1, requires_grad=True)
     optimizer = torch.optim.LBFGS([found], max_iter=STEPS, line_search_fn="strong_wolfe")
 
+    def log_mean_odds(log_odds: Tensor) -> Tensor:
+        return log_odds.view(len(around), -1).logsumexp(1) - log(len(log_odds) / len(around))
+
     def loss() -> Tensor:
         optimizer.zero_grad()
-        errors = F.binary_cross_entropy_with_logits(cells @ found[:-1] + found[-1], targets, weights, reduction="sum")
-        (total := errors + PENALTY * found[:-1].square().sum()).backward()
+        lesions, rest, negatives = (cells @ found[:-1] + found[-1]).split(sizes)
+        total = F.softplus(-lesions).mean() + F.softplus(negatives).mean() + PENALTY * found[:-1].square().sum()
+        if around:  # minus the log of the lesion's share of a softmax over its image
+            total = total + F.softplus(log(REST_TO_LESION) + log_mean_odds(rest) - log_mean_odds(lesions)).mean()
+        total.backward()
         return total
 
     optimizer.step(loss)
-    return found[:-1] * scale, found[-1] - found[:-1] * scale @ mean
+    return found.detach()[:-1] * scale

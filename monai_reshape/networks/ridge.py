@@ -60,13 +60,14 @@ def fit_head(network: RadiographClassifier, features: Any, labels: Any, groups: 
         raise InputError("a map head needs a label for each output, not classes that exclude one another")
     else:  # each output reads the features at the peaks of its own map
         pooled, *attended = _as_tensor(features).split([head.in_features, *[evidence.shape[1]] * len(evidence)], 1)
-        widths = [*network.stage_widths, evidence.shape[1]]
-        each = [
-            _ridge(torch.cat([pooled, own], 1), widths, target, groups, exclusive)
-            for own, target in zip(attended, targets.split(1, 1), strict=True)
-        ]
+        assert network.map_head
+        widths, each = [*network.stage_widths, evidence.shape[1], 1], []
+        maps = network.map_head.weight[:, : evidence.shape[1]].cpu()
+        for own, of_map, target in zip(attended, maps, targets.split(1, 1), strict=True):
+            # The peaks' height gets a weight of its own, since a few labels could not find that direction again.
+            each.append(_ridge(torch.cat([pooled, own, own @ of_map[:, None]], 1), widths, target, groups, exclusive))
         weights, bias = (torch.cat(parts) for parts in zip(*each, strict=True))
-        evidence.copy_(weights[:, head.in_features :])
+        evidence.copy_(weights[:, head.in_features : -1] + weights[:, -1:] * maps)
     head.weight.copy_(weights[:, : head.in_features])
     head.bias.copy_(bias)
     return network

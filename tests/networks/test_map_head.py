@@ -43,21 +43,31 @@ def test_maps_and_attention_are_those_of_the_cells():
     torch.testing.assert_close(head.attend(stages, (48, 40), only_one)[0, 1], cells[13, : -(KNOTS**2)])
 
 
-def test_the_cells_regression_is_scikit_learns():
+def test_without_outlines_the_cells_regression_is_scikit_learns():
     random = torch.Generator().manual_seed(0)
-    groups = [torch.randn(count, 40, generator=random) + shift for count, shift in [(50, 0.3), (80, 0), (200, -0.2)]]
-    weight, bias = (part.detach() for part in map_fitting._logistic(groups[0], groups[1:]))
-    cells = torch.cat(groups).numpy()
+    positive, negative = (torch.randn(count, 40, generator=random) + shift for count, shift in [(50, 0.3), (200, -0.2)])
+    weight = map_fitting._fit([positive], [], [negative]).numpy()
+    cells = torch.cat([positive, negative]).numpy()
     variance = cells.var(0, ddof=1)
-    scaled = cells / np.sqrt(variance + 0.01 * variance.mean()) * np.repeat([1, 3], [4, 36])
-    shares = np.repeat([0.5 / 50, 0.25 / 80, 0.25 / 200], [50, 80, 200])
-    peer = LogisticRegression(C=1 / (2 * map_fitting.PENALTY), tol=1e-8).fit(scaled, np.arange(330) < 50, shares)
-    np.testing.assert_allclose(cells @ weight.numpy() + bias.item(), peer.decision_function(scaled), atol=5e-3)
+    scale = np.repeat([1, 3], [4, 36]) / np.sqrt(variance + 0.01 * variance.mean())
+    peer = LogisticRegression(C=1 / (2 * map_fitting.PENALTY), tol=1e-8)
+    peer.fit(cells * scale, np.arange(250) < 50, np.repeat([1 / 50, 1 / 200], [50, 200]))
+    np.testing.assert_allclose(weight, peer.coef_[0] * scale, atol=2e-3)
+
+
+def test_outlines_teach_what_differs_within_an_image_over_what_marks_the_ill():
+    random = torch.Generator().manual_seed(0)
+    inside, around, normal = (torch.randn(100, 16, 40, generator=random) for _ in range(3))
+    inside[..., :2] += 2
+    around[..., 1] += 2  # the second feature is raised all over a positive image
+    taught, untaught = (map_fitting._fit(list(inside), list(rest), list(normal)).numpy() for rest in (around, []))
+    assert taught[0] > 2 * taught[1] and untaught[0] == pytest.approx(untaught[1], rel=0.15)
 
 
 def test_positives_without_an_outline_count_only_for_a_finding_that_has_none():
     labels, outlined = np.array([[1, 1], [1, 0], [0, -1]]), np.array([[True, False], [False, False], [False, False]])
     assert map_fitting.choose_examples(labels, outlined).tolist() == [[1, 1], [-1, 0], [0, -1]]
+    assert map_fitting.choose_examples(np.array([[1], [-1]]), np.ones((2, 1), bool)).tolist() == [[1], [-1]]
 
 
 def test_the_pointing_loss_is_a_divergence_and_skips_what_has_no_outline():
