@@ -8,7 +8,7 @@ from importlib import import_module
 from os import PathLike
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def load(folder: str | PathLike[str] | Sequence[str | PathLike[str]], **options: Any) -> Any:

@@ -89,7 +89,8 @@ def _write_bundle(folder: Path, options: Options, contents: Contents) -> None:
         name, metadata = description.input_name(contents), description.onnx_metadata(contents)
         network = deepcopy(predictor.network).cpu()
         onnx_file.write_onnx(folder / ONNX, network, predictor.task, name, tuple(record.input_shape), metadata)
-        if takes_export(metadata) and (images := contents.images_of_every_score()) is not None:
+        quickly = record.takes_first_pass and takes_export(metadata)
+        if quickly and (images := contents.images_of_every_score()) is not None:
             onnx_file.write_first_pass(folder / FIRST_PASS_ONNX, folder / ONNX, images)
 
 

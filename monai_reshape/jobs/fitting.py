@@ -13,7 +13,8 @@ from monai_reshape.networks import fit_head
 from monai_reshape.networks.averaging import with_tta
 from monai_reshape.runs import Record
 from monai_reshape.runs.outliers import FeatureStatistics, draw_reference
-from monai_reshape.runs.scores import batches_of, collect_logits, evaluator_for, scoring_batch_size
+from monai_reshape.runs.scores import batches_of, collect_logits, evaluator_for
+from monai_reshape.training import scoring_batch_size
 from monai_reshape.training.outlines import fit_frozen_maps
 from monai_reshape.training.parts import cached_features
 

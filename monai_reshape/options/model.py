@@ -145,7 +145,7 @@ class Options(BaseModel):
     false_alarm_rate: Rate = 0.01
     pictures: Annotated[int, read_by(integer(1, 1000))] = 24
     ignore_scope: Flag = False
-    first_pass: Flag = False
+    first_pass: Annotated[bool | None, read_by(values.flag)] = None
     dicom_output: Flag = False
     onnx: Flag = False
     authors: Text = None

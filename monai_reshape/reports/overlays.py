@@ -41,7 +41,7 @@ def draw_overlay(
 
     picture = cv2.cvtColor(cv2.convertScaleAbs(fitted(pixels), alpha=255), cv2.COLOR_GRAY2RGB)
     for values, color in reversed(list(zip(saliency, MAP_COLORS, strict=False))):
-        opacity = MAX_OPACITY * fitted(values) ** 2  # an activation map is 0.5 where it says nothing
+        opacity = MAX_OPACITY * fitted(values) ** 2  # squared, so that a faint map hides no anatomy
         paint = np.full_like(picture, np.rint(np.multiply(to_rgb(color), 255)))
         picture = cv2.blendLinear(picture, paint, 1 - opacity, opacity)
     width = max(round(max(size) / SIDE_PER_LINE_WIDTH), 1)

@@ -60,7 +60,7 @@ class LoadedRun:
                 f"{name} is not an option of load{did_you_mean(name, OPTIONS) or '; use ' + listing(OPTIONS)}"
             )
         folders = [folder] if isinstance(folder, str | PathLike) else list(folder)
-        read = Options.read(run_dir=folders, **{"first_pass": True} | options)
+        read = Options.read(run_dir=folders, **options)
         self.predictor = Predictor(read, process.local_device(read.device))
         with isolated():
             self.operating_points = self.predictor.operating_points

@@ -27,15 +27,9 @@ from monai_reshape.runs.ensembles import check_members, joint_images
 from monai_reshape.runs.model import Model
 from monai_reshape.runs.outliers import draw_reference, read_statistics
 from monai_reshape.runs.run_folder import RunFolder, parse_file
-from monai_reshape.runs.scores import (
-    aligned,
-    batches_of,
-    collect_logits,
-    evaluator_for,
-    score_table,
-    scoring_batch_size,
-)
+from monai_reshape.runs.scores import aligned, batches_of, collect_logits, evaluator_for, score_table
 from monai_reshape.runs.thresholds import set_thresholds
+from monai_reshape.training import scoring_batch_size
 from monai_reshape.training.augmentation import mirrors
 
 CHANGED_PIXELS = "{:,} of the run's images no longer have the pixels that they had in training."

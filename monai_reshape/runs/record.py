@@ -38,6 +38,7 @@ class Record(BaseModel):
         preprocessing: like the next five, a config with plain values; None if the run has no such part.
         members: how many networks like `network_def` ``model.pt`` holds; one for each fold.
         tta: the test-time augmentation of the stored scores.
+        takes_first_pass: the default of ``--first_pass``. Runs of earlier releases keep their very scores.
         input_shape: of one input.
         scope: the images that it may decide on.
         imports: those that the user added to the config.
@@ -62,6 +63,7 @@ class Record(BaseModel):
     lr_scheduler: Any = None
     members: int = 1
     tta: str = "none"
+    takes_first_pass: bool = False
     input_shape: list[int]
     scope: Scope = Scope()
     imports: list[str] = []

@@ -1,7 +1,6 @@
 """The table of scores: a row for each case and finding, indexed by the case's place in its cohort."""
 
 from collections.abc import Sequence
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,6 @@ from monai_reshape.stats import folds
 from monai_reshape.tasks import Task
 from monai_reshape.tasks.units import probability_columns, with_unit_scores
 
-PIXELS_A_THREAD = 2 * 256**2
 RESULTS = ["score", "image_score", "decision", "ruled_out", "probability", "response", "unusual", "study", "reason"]
 
 
@@ -34,13 +32,6 @@ class TaskInferer(Inferer):
 
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
         return self.task.logits(network, inputs)
-
-
-def scoring_batch_size(most: int, input_shape: Sequence[int], device: torch.device) -> int:
-    """Return `most`, or fewer images for a CPU: it is a third slower once a batch spills out of its caches."""
-    if device.type != "cpu" or len(input_shape) == 1:
-        return most
-    return min(most, max(1, PIXELS_A_THREAD * torch.get_num_threads() // prod(input_shape[1:])))
 
 
 def batches_of(inputs: Inputs, selected: np.ndarray | None, batch_size: int) -> BatchLoader:

@@ -1,6 +1,6 @@
 """The parts that the bundles put around MONAI's trainer, so that any network, loss and optimiser fits it."""
 
-from monai_reshape.training.inferer import TrainingInferer
+from monai_reshape.training.inferer import TrainingInferer, scoring_batch_size
 from monai_reshape.training.monitor import TrainingMonitor
 from monai_reshape.training.outlines import TrainingOutlines, with_map_terms
 from monai_reshape.training.parts import (
@@ -27,6 +27,7 @@ __all__ = [
     "key_metric",
     "needs_scaler",
     "prepare_network",
+    "scoring_batch_size",
     "training_inputs",
     "with_fused_steps",
     "with_map_terms",

@@ -1,11 +1,14 @@
-"""Mixed precision and compilation for a trainer, on each kind of device."""
+"""What suits each kind of device: mixed precision and compilation for a trainer, and the batches of an evaluator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from math import prod
 from typing import Any
 
 import torch
 from monai.inferers import Inferer
+
+PIXELS_A_THREAD = 2 * 256**2
 
 
 def training_dtype(device: torch.device) -> torch.dtype | None:
@@ -13,6 +16,13 @@ def training_dtype(device: torch.device) -> torch.dtype | None:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else None
+
+
+def scoring_batch_size(most: int, input_shape: Sequence[int], device: torch.device) -> int:
+    """Return `most`, or fewer images for a CPU: it is a third slower once a batch spills out of its caches."""
+    if device.type != "cpu" or len(input_shape) == 1:
+        return most
+    return min(most, max(1, PIXELS_A_THREAD * torch.get_num_threads() // prod(input_shape[1:])))
 
 
 class TrainingInferer(Inferer):

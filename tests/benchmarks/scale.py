@@ -3,6 +3,9 @@
 import argparse
 import contextlib
 import io
+import re
+import subprocess
+import sys
 import tempfile
 import time
 from itertools import compress
@@ -26,6 +29,7 @@ MEMORY_OPTIONS = {
     "cross_fit": "none",
     "device": "cpu",
 }
+WITH_STATUS = "from monai_reshape.cli import main; assert not main(); print(open('/proc/self/status').read())"
 
 
 def bundle_options(**given):
@@ -63,10 +67,32 @@ def peak_memory(folder, files):
     print_row(f"{files:,}", *(f"{size / 1e6:.0f} MB" for size in sizes), full.seconds, *full.phases.values())
 
 
+def scoring_memory(folder, counts):
+    """The files are hard links to a few hundred."""
+    side = MEMORY_OPTIONS["image_size"]
+    names = write_films(folder, 500, (side, side))["image"]
+    run = jobs.ours("train", folder, **data_options(folder), **MEMORY_OPTIONS).folder
+    export = jobs.ours("export", folder, run_dir=run).folder
+    for count in counts:
+        (many := folder / f"{count} files").mkdir()
+        for at in range(count):
+            (many / f"{at}.dcm").hardlink_to(folder / "images" / names[at % len(names)])
+        job = jobs.ours("inference", folder, run_dir=run, dataset_dir=many)
+        command, start = (
+            [sys.executable, "-c", WITH_STATUS, "predict", export, many, "-o", f"{many}, scored"],
+            time.time(),
+        )
+        status = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        peaks = job.peak_bytes / 1e6, int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024 / 1e6
+        assert len(job.predictions) == count
+        print_row(f"{count:,}", f"{peaks[0]:.0f} MB", job.seconds, f"{peaks[1]:.0f} MB", time.time() - start)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", nargs="*", type=int, default=[40_000, 400_000], help="sizes of the table")
     parser.add_argument("--files", nargs="*", type=int, default=[2_000, 20_000], help="sizes of the training runs")
+    parser.add_argument("--scored", nargs="*", type=int, default=[10_000, 100_000], help="files for inference")
     arguments = parser.parse_args()
     print_header("Table", "Images", "Read and checked", "Split, with copies together", "In all", "CPU time")
     for count in arguments.images:
@@ -76,3 +102,6 @@ if __name__ == "__main__":
     for count in arguments.files:
         with tempfile.TemporaryDirectory() as scratch:
             peak_memory(Path(scratch), count)
+    print_header("Files scored", "Peak of inference.yaml", "Time", "Peak of predict", "Time")
+    with tempfile.TemporaryDirectory() as scratch:
+        scoring_memory(Path(scratch), arguments.scored)

@@ -10,7 +10,6 @@ from monai.bundle import ConfigWorkflow
 from scipy.special import expit, logit
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from monai_reshape import jobs
 from monai_reshape.data import write_phantoms
 from monai_reshape.errors import InputError, causes
 
@@ -100,9 +99,3 @@ def trained(quick, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs") / "run"
     run("train", **quick, output_dir=folder)
     return folder
-
-
-@pytest.fixture(scope="session")
-def export(trained, tmp_path_factory):
-    """That run's export."""
-    return jobs.export(run_dir=trained, output_dir=tmp_path_factory.mktemp("export"))

@@ -48,6 +48,11 @@ def scored(trained, mixed, tmp_path_factory):
     return jobs.infer(run_dir=trained, dataset_dir=mixed, output_dir=tmp_path_factory.mktemp("scored")).parent
 
 
+@pytest.fixture(scope="module")
+def export(trained, tmp_path_factory):
+    return jobs.export(run_dir=trained, output_dir=tmp_path_factory.mktemp("export"))
+
+
 def assert_same(found, expected):
     found = found.astype({"decision": float}).replace("", np.nan)
     columns = ["score", "decision", "probability", "reason"]

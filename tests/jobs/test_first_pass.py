@@ -60,6 +60,13 @@ def test_a_first_pass_that_would_blur_the_ranking_is_given_up():
 
 
 @pytest.fixture(scope="module")
+def trained(quick, tmp_path_factory):
+    """A run whose scores spread well beyond the error of int8."""
+    options = quick | {"epochs": 10, "lr": 0.01, "tta": "flip"}
+    return jobs.train(**options, output_dir=tmp_path_factory.mktemp("run")).path
+
+
+@pytest.fixture(scope="module")
 def exact(trained, quick):
     return monai_reshape.load(trained, first_pass=False).predict(quick["dataset_dir"])
 
@@ -81,7 +88,9 @@ def test_the_job_and_the_call_use_bfloat16(trained, quick, exact, tmp_path, caps
     np.testing.assert_allclose(table(tmp_path)["response"], exact["response"], rtol=0.1)
 
 
-def test_the_command_uses_int8_while_that_is_accurate(export, quick, exact, tmp_path, capsys):
+def test_the_command_uses_int8_while_that_is_accurate(trained, quick, exact, tmp_path, capsys):
+    export = jobs.export(run_dir=trained, output_dir=tmp_path / "export")
+
     def predict(folder, name, *options):
         assert not main(["predict", str(folder), str(quick["dataset_dir"]), "-o", str(tmp_path / name), *options])
         return table(tmp_path / name)

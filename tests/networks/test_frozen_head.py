@@ -98,6 +98,13 @@ def test_a_grid_learns_where_a_spot_lies_and_maps_it_there(backbone):
     assert peak == pytest.approx([24, 88], abs=12)
 
 
+def test_a_grid_of_release_0_2_loads_with_the_feature_means_that_it_stored():
+    source, network = (RadiographClassifier("test_resnet", 64, grid=3) for _ in range(2))
+    stored = source.state_dict() | {"feature_mean": torch.ones(source.head.in_features)}
+    torch.nn.Sequential(network).load_state_dict({f"0.{key}": value for key, value in stored.items()})
+    assert torch.equal(network.head.weight, source.head.weight)
+
+
 def test_a_grid_exports_to_onnx():
     pytest.importorskip("onnxscript")
     runtime = pytest.importorskip("onnxruntime")

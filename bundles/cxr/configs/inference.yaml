@@ -15,7 +15,7 @@ view_column: null
 exam_column: null
 ignore_scope: false  # also take images of a modality, body part or view that the run was not trained on
 dicom_output: false  # also write a structured report for each study, and each positive's map
-first_pass: true  # on a CPU, score many images in bfloat16, and in float32 only near a threshold
+first_pass: null  # false scores all images in float32; by default a CPU does so only near a threshold
 saliency: null  # write maps, overlays and marks; by default only for a network that localises
 false_alarm_rate: 0.01  # the share of ordinary images that are marked as unlike the training data
 

@@ -186,7 +186,7 @@ validate:
   dataloader:
     _target_: monai_reshape.data.BatchLoader
     dataset: "@validate#dataset"
-    batch_size: "@batch_size"
+    batch_size: $training.scoring_batch_size(@batch_size, @validate#dataset[0]["image"].shape, @device)
   metrics:
     loss:
       _target_: ignite.metrics.Loss
