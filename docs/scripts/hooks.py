@@ -13,7 +13,7 @@ PACKAGES = [
     *("response", "saliency", "cohorts", "tasks", "errors"),
 ]
 JOBS = ("train", "calibrate", "evaluate", "inference", "audit", "export", "study")
-NO_OPTIONS = {"recipe", "small_cohort", "demonstration", "bundle_root", "save_execute_config"}
+NO_OPTIONS = {"recipe", "small_cohort", "few_outlined", "demonstration", "bundle_root", "save_execute_config"}
 UNBROKEN_NAMES = "\n<style>td:first-child {white-space: nowrap}</style>\n"
 OPTION_ROW = re.compile(r"^\| ((?:`\w+`(?:, )?)+) \| (.+) \|$", re.MULTILINE)
 

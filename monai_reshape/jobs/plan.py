@@ -1,6 +1,7 @@
 """Before training: what follows from the options and the labels, and the record of it."""
 
 from math import floor
+from typing import Any
 
 import torch
 
@@ -59,6 +60,8 @@ def plan(config: Config) -> None:
         options.require(lesions="the outlines that --train_on_lesions learns from")
     if options.has_data and not begun and "small_cohort" in config:
         _plan_for_size(config, len(manifest.images), **config.build("small_cohort"))
+    if options.train_on_lesions and "few_outlined" in config:
+        _plan_for_outlines(config, begun, len(manifest.images), **config.build("few_outlined"))
     config.provide(outputs=len(task.output_names), num_labels=len(task.names), inputs=len(manifest.columns or ()))
     config.provide(ranks_no_labels=options.lean or options.compile)
     config.provide(task_kind=task.loss_task, critical_classes=task.critical_classes)
@@ -97,6 +100,13 @@ def _plan_for_size(config: Config, images: int, below: int, image_size: int, ima
         config.set_defaults(epochs=max(config.options.epochs, min(round(images_to_show / images), MAX_EPOCHS)))
         if not (config.options.frozen or {"backbone", "network_def", "preprocessing"} & config.given):
             config.set_defaults(image_size=image_size)
+
+
+def _plan_for_outlines(config: Config, begun: RunFolder | None, images: int, below: int, **recipe: Any) -> None:
+    """A begun run has its own recipe already, which may be this one."""
+    if not begun and images < below and not {*GRADIENT_KEYS, "frozen", "grid", "network_def"} & config.given:
+        config.set_defaults(**recipe)
+    _plan_network(config, begun)
 
 
 def _plan_loss(config: Config) -> None:

@@ -1,11 +1,14 @@
 """``--train_on_lesions``, on noise with a bright square on the left and a dark one on the right of positive images."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
+from monai_reshape import jobs
 from monai_reshape.data import write_mammogram_phantoms
 from monai_reshape.data.decoding import read_batch
 from monai_reshape.errors import InputError
@@ -134,3 +137,21 @@ def test_what_cannot_work_is_refused_before_anything_is_written(given, message, 
     with pytest.raises(InputError, match=message):
         run("train", **options | given, target="Dark", output_dir=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_few_outlined_mammograms_get_a_frozen_backbone_unless_training_is_asked_for(tmp_path):
+    options = {
+        "dataset_dir": tmp_path,
+        "labels": write_mammogram_phantoms(tmp_path, patients=20),
+        "target": "Malignant",
+    }
+    options |= {"lesions": tmp_path / "lesions.csv", "train_on_lesions": True, "cache_dir": tmp_path / "cache"}
+    options |= {"backbone": "test_resnet", "weights": "random", "image_size": 48, "cross_fit": "none", "lean": True}
+    with (
+        mock.patch("monai_reshape.jobs.training.finish", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        jobs.train("mammo", **options, output_dir=tmp_path / "few")
+    resumed = jobs.train("mammo", **options, resume=True, output_dir=tmp_path / "few").record
+    assert resumed.network_def["frozen"] and resumed.network_def["backbone"] == "test_resnet" and not resumed.optimizer
+    assert not jobs.train("mammo", **options, epochs=1, output_dir=tmp_path / "tuned").record.network_def["frozen"]

@@ -12,6 +12,8 @@ recipe:
   select_by: partial_auc
   select_after: 0.7
   cross_fit: auto
+# With train_on_lesions and fewer images than `below`, a frozen backbone learns more from the outlines.
+few_outlined: {below: 1000, backbone: resnet18, frozen: true, grid: 1}
 # Without data, this is a short demonstration on synthetic phantoms, with these in the recipe's place.
 demonstration:
   backbone: resnet18
