@@ -16,7 +16,7 @@ from monai_reshape.networks.cells import StridedLayers
 
 CELL_SIZE, COARSEST_STEP = 4, 8  # in pixels: the stages from the one step to the other make the map
 BLUR = 5  # cells
-SPAN = 5.0  # in log-odds, from a map's mean up to its peak
+SPAN = 5.0  # in log-odds: a map's mean lies this far below its peak and below 0, so that no image glows all over
 
 # From log-odds (N, outputs, rows, columns) to those of the findings to map.
 Combine = Callable[[Tensor], Tensor]
@@ -63,7 +63,8 @@ def activation_maps(network: nn.Module, images: Tensor, combine: Combine = uncha
             shares.append(_over_highest(rows @ cells @ columns.T))
         total = F.avg_pool2d(torch.stack(shares).sum(0), BLUR, 1, BLUR // 2, count_include_pad=False)
         maps.append(_over_highest(total - total.mean((2, 3), keepdim=True)))
-    return Saliency(logits.detach(), log_odds.detach()[..., None, None] + SPAN * (torch.cat(maps, 1) - 1))
+    peaks = log_odds.detach()[..., None, None]
+    return Saliency(logits.detach(), peaks + (SPAN + peaks.relu()) * (torch.cat(maps, 1) - 1))
 
 
 def _over_highest(maps: Tensor) -> Tensor:

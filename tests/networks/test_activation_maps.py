@@ -17,13 +17,14 @@ IMAGES = torch.rand(2, 1, 128, 96, generator=torch.Generator().manual_seed(0))
 @pytest.mark.parametrize("frozen", [False, True])
 def test_maps_peak_at_the_networks_own_logits(backbone, frozen):
     network = RadiographClassifier(backbone, (128, 96), outputs=3, frozen=frozen).eval()
+    network.head.bias.data = torch.tensor([-3.0, 0, 12])
     with torch.no_grad():
         logits, maps = network.saliency(IMAGES)
     torch.testing.assert_close(logits, network(IMAGES), atol=1e-5, rtol=1e-4)
     assert maps.shape == (2, 3, 128 // CELL_SIZE, 96 // CELL_SIZE)
     torch.testing.assert_close(maps.amax((2, 3)), logits)
-    torch.testing.assert_close(maps.mean((2, 3)), logits - SPAN, atol=1e-4, rtol=0)
-    torch.testing.assert_close(network.saliency(IMAGES[1:]).maps, maps[1:], atol=0.02, rtol=0)
+    torch.testing.assert_close(maps.mean((2, 3)), logits.clamp(max=0) - SPAN, atol=1e-4, rtol=0)
+    torch.testing.assert_close(network.saliency(IMAGES[1:]).maps, maps[1:], atol=0.05, rtol=0)
     assert all(parameter.grad is None for parameter in network.parameters())
 
 
