@@ -109,7 +109,9 @@ class OnnxClassifier:
         ids = pd.Series([image.study_id for image in images.values()], dtype=object)
         rows = [
             (name, finding, score, study, image.reason)
-            for (name, image), study in zip(images.items(), first_names(pd.Series(list(images)), ids), strict=True)
+            for (name, image), study in zip(
+                images.items(), first_names(pd.Series(list(images), dtype=object), ids), strict=True
+            )
             for finding, score in zip(self.task.names, image.scores, strict=True)
         ]
         scores = pd.DataFrame(rows, columns=["image", FINDING, "score", "study", "reason"])
@@ -118,7 +120,8 @@ class OnnxClassifier:
     def _results(self, files: Sequence[Path], in_parallel: Callable[..., Any]) -> Iterator[_Image | InputError]:
         start = 0
         while start < len(files):
-            part = files[start : start + (FILES_AT_ONCE if self.first_pass.compared >= CHECKED else CHECKED)]
+            checking = self._quick and self.first_pass.compared < CHECKED
+            part = files[start : start + (CHECKED if checking else FILES_AT_ONCE)]
             session = self._quick if self._quick and self.first_pass.is_accurate else self._exact
             results = list(in_parallel(partial(self._read_and_score, session), part))
             if rough := [each for each in results if isinstance(each, _Image) and each.pixels is not None]:

@@ -62,17 +62,9 @@ class Contents:
             raise InputError(f"these runs share no test patients of both classes for the model card; {SAME_SPLIT}")
         points, judged = predictor.operating_points, "test" if cohort.within("test").any() else "calibration"
         scores = predictor.run.scores(cohort) if predictor.as_stored else predictor.rescore(judged)
-        kept = {
-            "bundle",
-            "prediction_task",
-            "input_shape",
-            "takes_first_pass",
-            "scope",
-            "columns",
-            "batch_size",
-            *TARGETS,
-        }
+        kept = {"bundle", "prediction_task", "input_shape", "scope", "columns", "batch_size", *TARGETS}
         record = Record(**own.model_dump(mode="json", include=kept), **components)
+        record.takes_first_pass = predictor.takes_first_pass
         return cls(predictor, record, Results(cohort, scores, points, own))
 
     @cached_property

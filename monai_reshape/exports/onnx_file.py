@@ -84,15 +84,22 @@ def write_onnx(
 
 
 def write_first_pass(path: Path, source: Path, images: Tensor) -> None:
-    """Write the network of `source` with its convolutional part in int8, at the ranges that `images` reach there."""
+    """Write the network of `source` with its convolutional part in int8, at the ranges that `images` reach there.
+
+    A network that is mostly something else, such as a transformer, would gain nothing and gets no file.
+    """
     import onnx
     from onnxruntime import quantization
 
-    graph, trunk, tensors = onnx.load(source).graph, [], set()
+    graph, trunk = onnx.load(source).graph, []
+    tensors: set[str] = set()
     for node in graph.node:  # it ends at the pooling: a logit in int8 could never pass the highest one of `images`
         if node.op_type == "Conv" or (node.op_type in BETWEEN_CONVOLUTIONS and tensors.issuperset(node.input)):
             trunk.append(node.name)
             tensors.update(node.output)
+
+    if not trunk:
+        return
 
     class Images(quantization.CalibrationDataReader):
         remaining = iter(images.split(1))
@@ -100,13 +107,15 @@ def write_first_pass(path: Path, source: Path, images: Tensor) -> None:
         def get_next(self) -> dict[str, np.ndarray] | None:
             return None if (image := next(self.remaining, None)) is None else {graph.input[0].name: image.numpy()}
 
-    logging.disable(logging.WARNING)  # it advises steps that the exporter has taken already
+    types = {"activation_type": quantization.QuantType.QUInt8, "weight_type": quantization.QuantType.QInt8}
+    disabled = logging.root.manager.disable
     try:
-        if trunk:
-            types = {"activation_type": quantization.QuantType.QUInt8, "weight_type": quantization.QuantType.QInt8}
-            quantization.quantize_static(source, path, Images(), per_channel=True, nodes_to_quantize=trunk, **types)
+        logging.disable(logging.WARNING)  # it advises steps that the exporter has taken already
+        quantization.quantize_static(source, path, Images(), per_channel=True, nodes_to_quantize=trunk, **types)
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(disabled)
+    if path.stat().st_size > source.stat().st_size / 2:
+        path.unlink()
 
 
 def onnx_scores(path: Path, inputs: Tensor) -> np.ndarray:

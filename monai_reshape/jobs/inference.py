@@ -56,6 +56,8 @@ def run(config: Config) -> Path:
     predictor.adapt_to(cohort.files if cohort.noun == "image" else [])
     output.claim()
     scores, failures, points = infer_scores(predictor, cohort, evaluator, flags, journal)
+    first_pass = getattr(evaluator.inferer, "first_pass", None)
+    approximate = ranks.gather_items(first_pass.summary("bfloat16") if first_pass else [])
     marks = maps.marks_table(names) if maps and maps.active else None
     if maps and marks is not None and len(scores):
         marks = marks[marks["image"].isin(scores.loc[scores["reason"] == "", "image"])]
@@ -73,8 +75,7 @@ def run(config: Config) -> Path:
         lines = [passed_over] * (cohort.noun == "image") + scope_text(tables[PREDICTIONS])
         lines += decisions_text(next(iter(tables.values())), cohort.task, points)
         lines += [flags.summary(scores.drop_duplicates("image"))] if flags else []
-        lines += evaluator.inferer.first_pass.summary("bfloat16") if hasattr(evaluator.inferer, "first_pass") else []
-        print(*lines, f"Scores: {output.path / PREDICTIONS}", sep="\n", flush=True)
+        print(*lines, *approximate, f"Scores: {output.path / PREDICTIONS}", sep="\n", flush=True)
         if marks is not None:
             write_table(output.path / MARKS, marks)
             print(f"Maps: marks.csv, saliency and overlays in {output.path}", flush=True)

@@ -20,17 +20,15 @@ class FirstPassInferer(Inferer):
 
     Args:
         exact: the inferer of float32.
-        predictor: gives the task and the thresholds.
+        predictor: gives the task and the thresholds, and says whether a first pass is wanted.
         images: how many the job has.
-        wanted: whether a first pass may be used; by default, if the run is of release 0.3 or later.
     """
 
-    def __init__(self, exact: Inferer, predictor: Predictor, images: int, wanted: bool | None = None) -> None:
+    def __init__(self, exact: Inferer, predictor: Predictor, images: int) -> None:
         self.exact, self.task, self.first_pass = exact, predictor.task, FirstPass(predictor.operating_points)
-        wanted = predictor.record.takes_first_pass if wanted is None else wanted
         suits = predictor.record.bundle == "cxr" and not predictor.adapts and not getattr(exact, "active", False)
         is_quicker = predictor.device.type == "cpu" and training_dtype(predictor.device) and images >= FEWEST_IMAGES
-        self.in_use = bool(wanted and suits and is_quicker)
+        self.in_use = bool(predictor.takes_first_pass and suits and is_quicker)
 
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
         if not (self.in_use and self.first_pass.is_accurate):

@@ -91,9 +91,7 @@ class LoadedRun:
                 predictor.network = deepcopy(network)
                 predictor.adapt_to(cohort.files)
             handlers = list(filter(None, [inferer, flags]))
-            scoring = FirstPassInferer(
-                inferer or TaskInferer(cohort.task), predictor, len(cohort.images), options.first_pass
-            )
+            scoring = FirstPassInferer(inferer or TaskInferer(cohort.task), predictor, len(cohort.images))
             evaluator = evaluator_for(predictor.network, cohort.task, batches, predictor.device, scoring, handlers)
             scores, failures, points = infer_scores(predictor, cohort, evaluator, flags)
         check_all_scored(failures, len(scores), "these files")

@@ -100,6 +100,11 @@ class Predictor:
         """The cases to score at once."""
         return scoring_batch_size(self.options.batch_size, self.record.input_shape, self.device)
 
+    @property
+    def takes_first_pass(self) -> bool:
+        """``--first_pass``, or else the run's own default."""
+        return self.record.takes_first_pass if self.options.first_pass is None else self.options.first_pass
+
     def _training_images(self, count: int) -> Tensor:
         cohort = self.cohort()
         files = cohort.files
@@ -170,7 +175,7 @@ class Predictor:
     def adapt_to(self, files: Sequence[Path], what: str = "of the images to score") -> None:
         """Under ``--adapt``, change `network` for these images."""
         if self.adapts:
-            assert self.operating_points  # setting them needs the network as it was trained
+            _ = self.operating_points  # cached now, since setting them needs the network as it was trained
             self._adapt(self.network, files, what)
 
     def rescore(self, *splits: str) -> pd.DataFrame:

@@ -8,6 +8,8 @@ import pandas as pd
 from pydicom import Dataset
 from pydicom.uid import DigitalXRayImageStorageForPresentation, generate_uid
 
+from monai_reshape.radiographs import read_radiograph
+
 FULL_SIZE = (3000, 2500)
 TARGET = "Opacity"
 SPLITS = ["train"] * 6 + ["validation", "calibration", "test", "test"]
@@ -25,10 +27,11 @@ def chest(random, opacity):
     return cv2.GaussianBlur(picture + random.normal(0, 0.2, picture.shape).astype(np.float32), None, 1.5).clip(0, 1)
 
 
-def write_films(folder, count, shape=FULL_SIZE):
+def write_films(folder, count, shape=FULL_SIZE, sources=()):
     """Write `count` distinct, uncompressed files below ``images``, and return their table.
 
-    Each patient has two images, and is named in the headers only. Every third one has the finding.
+    Each patient has two images, and is named in the headers only. Every third one has the finding. With
+    `sources`, the files show those pictures in turn, and the labels mean nothing.
     """
     (folder / "images").mkdir(parents=True)
     noise = np.random.default_rng(0).integers(NOISE, size=shape, dtype=np.uint16)
@@ -36,7 +39,12 @@ def write_films(folder, count, shape=FULL_SIZE):
     def write(number):
         patient, name = number // 2, f"{number:06}.dcm"
         positive = patient % 3 == 0
-        levels = (chest(np.random.default_rng(number), positive) * (4095 - NOISE)).astype(np.uint16)
+        picture = (
+            read_radiograph(sources[number % len(sources)]).pixels
+            if sources
+            else chest(np.random.default_rng(number), positive)
+        )
+        levels = (picture * (4095 - NOISE)).astype(np.uint16)
         file = Dataset()
         file.SOPClassUID, file.SOPInstanceUID = DigitalXRayImageStorageForPresentation, generate_uid()
         file.PatientID, file.Modality, file.PixelSpacing = f"FILM{patient}", "DX", [0.14, 0.14]

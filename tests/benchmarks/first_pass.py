@@ -1,6 +1,6 @@
 """What the first pass changes on real images: python -m tests.benchmarks.first_pass RUN FOLDER
 
-RUN is a run of ``cxr`` with a test split, such as `deployed`'s ``default``. FOLDER keeps its export.
+RUN is a run of ``cxr`` with a test split, such as `deployed`'s ``default``. FOLDER keeps its exports.
 """
 
 import argparse
@@ -16,14 +16,23 @@ from tests.benchmarks.jobs import print_header, print_row
 
 
 def main(run, folder):
-    export = folder if (folder / "configs").exists() else jobs.export(run_dir=run, output_dir=folder)
-    models = {"float32": load(run, first_pass=False), "bfloat16": load(run)}
+    def export(name, **options):
+        return (
+            folder / name
+            if (folder / name).exists()
+            else jobs.export(run_dir=run, output_dir=folder / name, first_pass=True, **options)
+        )
+
+    models = {"float32": load(run, first_pass=False), "bfloat16": load(run, first_pass=True)}
     cohort = models["float32"].predictor.cohort()
     cohort.keep(cohort.within("test"))
     files, labels, found = cohort.files, cohort.images[cohort.task.label_columns].to_numpy(), {}
     ways = {f"torch, {name}": lambda model=model: model.predict(files) for name, model in models.items()}
-    for name, quickly in (("float32", False), ("int8", True)):
-        classifier = OnnxClassifier(export, len(files), quickly)
+    exports = {"float32": export("default"), "int8": export("default")}
+    if models["float32"].predictor.record.members == 1:
+        exports["int8, --tta none"] = export("no flips", tta="none")
+    for name, path in exports.items():
+        classifier = OnnxClassifier(path, len(files), first_pass=name != "float32")
         ways[f"ONNX, {name}"] = lambda each=classifier: each.predict(list(map(str, files)), files)[0]
     print_header("Scored in", "Time", "Scores that moved", "Decisions changed", "Mean AUC", "Mean sensitivity")
     for name, predict in ways.items():

@@ -18,6 +18,9 @@ from monai_reshape import jobs
 from monai_reshape.cli import main
 from monai_reshape.deployment.first_pass import FirstPass
 from monai_reshape.deployment.onnx_runtime import FIRST_PASS_ONNX
+from monai_reshape.exports import onnx_file
+from monai_reshape.networks import RadiographClassifier
+from monai_reshape.tasks import Findings
 from tests.jobs.conftest import table
 
 POINTS = {
@@ -104,3 +107,14 @@ def test_the_command_uses_int8_while_that_is_accurate(trained, quick, exact, tmp
     head.attribute.append(onnx.helper.make_attribute("alpha", 1.5))
     onnx.save(model, file)
     np.testing.assert_allclose(predict(tmp_path / "spoilt", "given up")["score"], exact["score"], atol=1e-6)
+
+
+@pytest.mark.parametrize(("backbone", "is_kept"), [("resnet10t", True), ("test_vit", False)])
+def test_int8_is_for_convolutions_and_leaves_the_logits_free(backbone, is_kept, tmp_path):
+    source, path, task = tmp_path / "model.onnx", tmp_path / "int8.onnx", Findings(unit="image", findings=["a", "b"])
+    onnx_file.write_onnx(source, RadiographClassifier(backbone, 32, 2).eval(), task, "image", (1, 32, 32), {})
+    onnx_file.write_first_pass(path, source, torch.rand(2, 1, 32, 32))
+    assert path.exists() == is_kept
+    if is_kept:
+        kinds = [node.op_type for node in onnx.load(path).graph.node]
+        assert "BatchNormalization" not in kinds and "QuantizeLinear" not in kinds[kinds.index("Gemm") :]

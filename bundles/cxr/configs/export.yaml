@@ -4,6 +4,7 @@ trust_run: false
 cache_dir: ~/.cache/monai_reshape
 cache_gigabytes: 100
 onnx: true
+first_pass: null  # whether the export takes one by default; as the run does
 authors: null  # for the model card
 data_source: null  # likewise: where the data came from, whom it shows, and how it was labelled
 

@@ -88,7 +88,6 @@ inferer:
   exact: "@saliency_writer"
   predictor: "@predictor"
   images: $len(@cohort.images)
-  wanted: "@first_pass"
 handlers: ["@saliency_writer", "@outlier_flags"]
 evaluator:
   _target_: monai.engines.SupervisedEvaluator
