@@ -172,6 +172,6 @@ def record_of(config: Config, cohort: Cohort) -> Record:
         overrides=overrides,
         members=1 if is_frozen else cohort.folds or 1,  # heads on one frozen backbone average into one
         tta=options.tta or "none",
-        takes_first_pass=config.bundle == "cxr",
+        takes_first_pass=config.bundle == "cxr" and options.amp,
         validation_calibrates=plain and (one_epoch or closed_form) and not cohort.folds,
     )

@@ -66,7 +66,7 @@ def test_flips_get_their_own_threshold_which_serves_again_without_the_images(job
         job("inference", "new", run_dir=away, tta="flip")
     with pytest.raises(InputError, match="set for other runs"):
         job("inference", "new", run_dir=away, operating_point=flipped)
-    again = job("inference", "new", run_dir=away, tta="flip", operating_point=flipped)
+    again = job("inference", "new", run_dir=away, tta="flip", operating_point=flipped, first_pass=False)
     assert stored(again, "operating_point") == stored(flipped, "operating_point")
     assert_same_scores(table(again), flipped)
 
@@ -79,7 +79,7 @@ def test_a_lean_evaluation_writes_only_the_decisions(job, trained):
 
 def test_a_run_that_stored_flips_keeps_them_and_its_threshold(job, quick, tmp_path):
     run("train", **quick | {"epochs": 1}, tta="flip", lean=True, output_dir=(flipping := tmp_path / "run"))
-    default = job("inference", run_dir=flipping)
+    default = job("inference", run_dir=flipping, first_pass=False)
     assert_same_scores(table(default), flipping)
     assert stored(default, "operating_point") == stored(flipping, "operating_point")
     unflipped = job("evaluate", "unflipped", run_dir=flipping, tta="none", lean=True)
@@ -170,7 +170,7 @@ def test_adapted_scores_depend_on_neither_names_nor_ranks_nor_batches(job, roomy
     point = stored(tmp_path / "two", "operating_point")
     assert point["threshold"] == pytest.approx(stored(judged, "operating_point")["threshold"], abs=1e-5)
     assert stored(roomy, "operating_point")["guaranteed"] and not point["guaranteed"]
-    unadapted = job("inference", "unadapted", **options)
+    unadapted = job("inference", "unadapted", **options, first_pass=False)
     np.testing.assert_allclose(scores(tmp_path / "two", "response"), scores(unadapted, "response"), rtol=1e-3)
     assert main(["report", str(judged), "--output", str(tmp_path / "again.html")]) == 0
     assert "each score depends on the others" in (tmp_path / "again.html").read_text()

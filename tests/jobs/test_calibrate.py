@@ -53,7 +53,9 @@ def test_another_sites_patients_set_the_threshold(source, trained, site, tmp_pat
     jobs.evaluate(run_dir=local.path, cache_dir=site["cache_dir"], lean=True)
     assert table(local.path / "evaluation")["decision"].equals(rows["decision"])
     again = jobs.export(run_dir=local.path, onnx=False, output_dir=tmp_path / "again")
-    scored = pd.read_csv(jobs.infer(again, dataset_dir=site["dataset_dir"], output_dir=tmp_path / "scored"))
+    scored = pd.read_csv(
+        jobs.infer(again, dataset_dir=site["dataset_dir"], first_pass=False, output_dir=tmp_path / "scored")
+    )
     assert scored.set_index("image").loc[rows["image"], "decision"].tolist() == rows["decision"].tolist()
     assert RunFolder(again).operating_point.guaranteed
 

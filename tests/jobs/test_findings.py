@@ -84,7 +84,9 @@ def test_they_hold_through_evaluation_inference_audit_and_export(several, option
 def test_folds_of_several_findings_train_on_two_ranks(options, tmp_path):
     typed = options | {"findings": "[Opacity,Odd]", "cross_fit": 2, "lean": True}
     Job("train", launch=["--standalone", "--nproc_per_node=2"], **typed, output_dir=tmp_path / "run").succeeds()
-    jobs.infer(run_dir=tmp_path / "run", dataset_dir=options["dataset_dir"], output_dir=tmp_path / "scored")
+    jobs.infer(
+        run_dir=tmp_path / "run", dataset_dir=options["dataset_dir"], first_pass=False, output_dir=tmp_path / "scored"
+    )
     assert_same_scores(table(tmp_path / "scored"), table(tmp_path / "run").query("split == 'test'"))
 
 

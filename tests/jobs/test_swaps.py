@@ -65,8 +65,8 @@ def test_a_swap_trains_scores_and_exports(name, quick, tmp_path):
     for text in ((folder / "report.html").read_text(), (export / "docs/README.md").read_text()):
         assert ("resnet" in text) == ("network_def" not in swap)
     expected, new = table(folder).set_index("image")["score"], {"dataset_dir": quick["dataset_dir"]}
-    from_run = jobs.infer(run_dir=folder, trust_run=trust, **new, output_dir=tmp_path / "scored")
-    for scored in (from_run, jobs.infer(export, **new, output_dir=tmp_path / "exported")):
+    from_run = jobs.infer(run_dir=folder, trust_run=trust, **new, first_pass=False, output_dir=tmp_path / "scored")
+    for scored in (from_run, jobs.infer(export, **new, first_pass=False, output_dir=tmp_path / "exported")):
         found = pd.read_csv(scored, index_col="image")["score"]
         assert found[expected.index].tolist() == pytest.approx(expected.tolist(), abs=1e-5)
 
@@ -119,7 +119,7 @@ def test_a_call_from_python_changes_nothing_in_the_process(quick, tmp_path):
 
     before = state()
     trained = jobs.train(**quick | {"epochs": 1}, output_dir=tmp_path / "run")
-    jobs.infer(run_dir=trained.path, dataset_dir=quick["dataset_dir"], output_dir=tmp_path / "scored")
+    jobs.infer(run_dir=trained.path, dataset_dir=quick["dataset_dir"], first_pass=False, output_dir=tmp_path / "scored")
     assert state() == before
 
 

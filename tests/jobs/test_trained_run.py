@@ -51,7 +51,14 @@ def test_a_new_cohort_is_judged_at_the_frozen_threshold(evaluate, trained, tmp_p
 
 
 def test_inference_reproduces_the_runs_scores(trained, quick, tmp_path):
-    run("inference", run_dir=trained, dataset_dir=quick["dataset_dir"], output_dir=tmp_path, batch_size=7)
+    run(
+        "inference",
+        run_dir=trained,
+        dataset_dir=quick["dataset_dir"],
+        first_pass=False,
+        output_dir=tmp_path,
+        batch_size=7,
+    )
     assert len(table(tmp_path)) == len(table(trained, "splits"))
     assert_same_scores(table(tmp_path), trained)
 
@@ -76,7 +83,13 @@ def test_inference_follows_swapped_preprocessing(quick, tmp_path):
     load = {"_target_": "monai_reshape.transforms.LoadRadiograph", "size": "$@options.image_size"}
     chain = {"_target_": "monai.transforms.Compose", "transforms": [load, {"_target_": "monai.transforms.Flip"}]}
     run("train", **quick, output_dir=tmp_path / "run", preprocessing=chain)
-    run("inference", run_dir=tmp_path / "run", dataset_dir=quick["dataset_dir"], output_dir=tmp_path / "out")
+    run(
+        "inference",
+        run_dir=tmp_path / "run",
+        dataset_dir=quick["dataset_dir"],
+        first_pass=False,
+        output_dir=tmp_path / "out",
+    )
     assert_same_scores(table(tmp_path / "out"), tmp_path / "run")
 
 
