@@ -118,7 +118,8 @@ def run_all(folder):
         using = cache | {"run_dir": folder / name, "device": DEVICE}
         maps = {"saliency": True} if name == "cxr" else {}
         jobs.infer(bundle, **data, **using, **maps, output_dir=folder / f"{name}-scored")
-        jobs.infer(bundle, **data, **using | {"device": "cpu"}, output_dir=folder / f"{name}-on-cpu")
+        on_cpu = {"device": "cpu"} | ({"first_pass": False} if bundle == "cxr" else {})
+        jobs.infer(bundle, **data, **using | on_cpu, output_dir=folder / f"{name}-on-cpu")
         jobs.evaluate(bundle, **using, lean=True, **{"tta": "none"} if name in ("cxr", "mammo") else {})
         if bundle != "one_class":
             jobs.export(bundle, **using, onnx=False, output_dir=folder / f"{name}-export")

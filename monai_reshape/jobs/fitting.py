@@ -40,7 +40,8 @@ def fit(config: Config, record: Record, fold: int | None = None) -> Fitted:
         if network.map_head:
             fit_frozen_maps(network, cohort, config.build("training_outlines"), options.seed)
             inputs = cached_features(network, cohort, options.batch_size, cohort.within("train"))
-        fit_head(network, inputs.inputs(rows), cohort.labels[rows], cohort.images["patient"].iloc[rows])
+        patients = cohort.images["patient"].iloc[rows]
+        fit_head(network, inputs.inputs(rows), cohort.labels[rows], patients, options.train_on_lesions)
     else:
         config.build("train#trainer").run()
         best, loss = config.build("best_epoch"), config.build("loss_function")

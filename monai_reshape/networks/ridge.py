@@ -22,7 +22,9 @@ MIN_SPREAD = 0.05  # of the log-odds; a slope of 0 or less would erase or revers
 
 
 @torch.no_grad()
-def fit_head(network: RadiographClassifier, features: Any, labels: Any, groups: Any = None) -> RadiographClassifier:
+def fit_head(
+    network: RadiographClassifier, features: Any, labels: Any, groups: Any = None, outlined: bool = False
+) -> RadiographClassifier:
     """Set the head of `network` by ridge regression, and return `network`. Nothing else in it is trained.
 
     Features are standardised, and each stage gets the same total variance. Each output takes the penalty that best
@@ -39,6 +41,8 @@ def fit_head(network: RadiographClassifier, features: Any, labels: Any, groups: 
             several outputs. An output with one class only is constant.
         groups: each row's patient, as a number or text; by default each row is its own. A group of more than 1,024
             rows is held out in parts.
+        outlined: whether outlines taught the map head. The height of its peaks then gets a weight of its own, since a
+            few labels could not find that direction again. A map that these very labels taught would be overrated.
 
     Example:
         >>> network, images = RadiographClassifier("resnet18", 64, frozen=True, grid=2), torch.rand(12, 1, 64, 64)
@@ -62,9 +66,8 @@ def fit_head(network: RadiographClassifier, features: Any, labels: Any, groups: 
         pooled, *attended = _as_tensor(features).split([head.in_features, *[evidence.shape[1]] * len(evidence)], 1)
         assert network.map_head
         widths, each = [*network.stage_widths, evidence.shape[1], 1], []
-        maps = network.map_head.weight[:, : evidence.shape[1]].cpu()
+        maps = network.map_head.weight[:, : evidence.shape[1]].cpu() * outlined
         for own, of_map, target in zip(attended, maps, targets.split(1, 1), strict=True):
-            # The peaks' height gets a weight of its own, since a few labels could not find that direction again.
             each.append(_ridge(torch.cat([pooled, own, own @ of_map[:, None]], 1), widths, target, groups, exclusive))
         weights, bias = (torch.cat(parts) for parts in zip(*each, strict=True))
         evidence.copy_(weights[:, head.in_features : -1] + weights[:, -1:] * maps)

@@ -177,7 +177,7 @@ def fit_frozen(trial, network, cohort, outlines, judged, folder):
         wanted = every[(chosen >= 0).any(1)]
         fit_maps(network.map_head, (Example(stages([at]), chosen[at], masks[at]) for at in wanted), trial.shape)
     features = torch.cat(list(over(every[training], network.features)))
-    fit_head(network, features, cohort.labels[training], cohort.images["patient"][training])
+    fit_head(network, features, cohort.labels[training], cohort.images["patient"][training], trial.maps == "outlines")
     if network.map_head:
         return [torch.cat(parts) for parts in zip(*over(every[~training], network.eval().saliency), strict=True)]
     logits = torch.cat(list(over(every[~training], network.eval())))
