@@ -9,7 +9,7 @@ FEWEST_IMAGES = 64  # a smaller job would gain less than the checks cost
 CHECKED = 16  # the first cases are scored both ways, which measures the error on this processor and these images
 MARGIN = 8  # in root mean square errors; errors on real images have long tails
 TOLERATED = 0.1  # the error, as a share of the spread of the scores, past which the ranking would suffer
-CLIP = 1e-7  # keeps the log-odds of a saturated score finite
+CLIP = 1e-15  # keeps log-odds finite; as small as float64 allows, since a clipped score shows no error
 
 
 class FirstPass:

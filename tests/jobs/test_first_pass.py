@@ -55,6 +55,13 @@ def test_the_decisions_are_those_of_the_exact_scores(seed, batch_size, error, bi
     assert first.settled > 1200 and np.isfinite(final).all()
 
 
+def test_confident_first_images_still_show_the_error():
+    random = np.random.default_rng(0)
+    logits = np.vstack([random.normal(22, 1, (16, 3)), random.normal(size=(3000, 3))])
+    exact, quick = expit(logits), expit(logits + random.normal(0, 0.02, logits.shape))
+    assert (calls(both_passes(quick, exact, 16)[1]) == calls(exact)).all()
+
+
 def test_a_first_pass_that_would_blur_the_ranking_is_given_up():
     random = np.random.default_rng(0)
     logits = random.normal(-8, size=(500, 3))  # far from every threshold
